@@ -1,0 +1,1 @@
+"""From features to incidents: the model, its verdicts and their grouping."""

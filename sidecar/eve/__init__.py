@@ -1,0 +1,1 @@
+"""From the bytes of a Suricata log to columns of flows."""

@@ -1,0 +1,1 @@
+"""The link to a running Suricata: its socket, datasets and configuration."""

@@ -1,0 +1,23 @@
+"""The `fedids-train` program."""
+
+from fedids.sidecar.dispatch import dispatch
+
+COMMANDS = {
+    "simulate": "run a federation on this machine",
+    "history": "list, compare or export the rounds of a run",
+    "dataset": "turn a site's logs and labels into training data",
+    "label": "confirm or dismiss an incident, or declare hosts and periods",
+    "init": "make a federation (coordinator)",
+    "enrol": "make this site's key and its request to join (site)",
+    "approve": "sign a site's request (coordinator)",
+    "serve": "run the coordinator",
+    "join": "take part in training (site)",
+    "status": "show rounds, sites, suspicion and scores",
+    "generate": "write made-up traffic as a Suricata log",
+    "rebuild": "train the bundled model from public data",
+}
+
+
+def main() -> int:
+    about = "Train the fedids model, alone or with other departments."
+    return dispatch("fedids-train", about, "fedids.training.commands", COMMANDS)

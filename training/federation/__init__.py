@@ -1,0 +1,1 @@
+"""Rounds across real hosts, on NVFlare."""

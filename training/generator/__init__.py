@@ -1,0 +1,1 @@
+"""Seeded, labelled traffic, as Suricata would log it."""

@@ -1,0 +1,1 @@
+"""From a site's logs and labels to training rows."""

@@ -1,0 +1,1 @@
+"""Federated rounds as plain, deterministic code that knows nothing of hosts or sockets."""

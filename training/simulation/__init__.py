@@ -1,0 +1,1 @@
+"""A federation on one machine, with attackers if asked."""
