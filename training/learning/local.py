@@ -1,0 +1,178 @@
+"""A site's part of a round: a pure function of the plan, the site's name and its rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import msgspec
+import numpy as np
+import torch
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from fedids.sidecar.detection.classes import CLASSES
+from fedids.sidecar.features.schema import Matrix
+from fedids.training.learning.network import (
+    Architecture,
+    Weights,
+    forward,
+    layers,
+    random_stream,
+    scaled_inputs,
+)
+from fedids.training.rows import Labels, Rows
+
+# The matrices are too small to gain from threads, and one thread always adds in the same order.
+torch.set_num_threads(1)
+
+_STACK = 8  # Sites that train at once. More would not fit the processor's cache.
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-4, "amsgrad": False, "maximize": False}
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """How a site trains in one round. The bounds limit what a coordinator can ask of a site."""
+
+    steps: Annotated[int, Meta(ge=1, le=2000)] = 10
+    batch: Annotated[int, Meta(ge=1, le=2048)] = 48  # The site's own rows in each step.
+    rehearsal: Annotated[int, Meta(ge=0, le=2048)] = 16  # Trusted rows added to each step.
+    rate: Annotated[float, Meta(gt=0, le=1)] = 0.004
+    half_life: Annotated[float, Meta(ge=0)] = 0.0  # Rounds in which the rate halves; 0 keeps it.
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.3
+    weight_decay: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    # A class is drawn in proportion to its rows ** (1 - balance), times its boost.
+    balance: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    # By class name, or else by family.
+    boosts: dict[str, Annotated[float, Meta(gt=0, le=1000)]] = msgspec.field(
+        default_factory=lambda: {"normal": 3.0, "r2l": 1.5, "u2r": 1.5}
+    )
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """All that a site is told about a round."""
+
+    architecture: Architecture
+    recipe: Recipe
+    seed: int
+    step: int  # Rounds behind these weights. It goes back when training does.
+    weights: Weights
+    sites: tuple[str, ...]
+
+
+class Update(msgspec.Struct, frozen=True):
+    """All that a site answers."""
+
+    delta: Weights  # Its weights after training, less those of the plan.
+    rows: int
+
+
+def sampling_weights(labels: Labels, recipe: Recipe) -> NDArray[np.float64]:
+    """Each row's relative chance of being drawn."""
+    boosts = np.array([recipe.boosts.get(c.name, recipe.boosts.get(c.family, 1.0)) for c in CLASSES])
+    chances: NDArray[np.float64] = boosts[labels] / np.bincount(labels)[labels] ** recipe.balance
+    return chances
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Rows that are ready to be trained on."""
+
+    name: str
+    inputs: Matrix
+    labels: Labels
+    cumulative: NDArray[np.float64]
+
+    @classmethod
+    def prepare(
+        cls,
+        name: str,
+        rows: Rows,
+        architecture: Architecture,
+        recipe: Recipe,
+        chances: NDArray[np.float64] | None = None,
+    ) -> Self:
+        """`chances` has a weight for each row, and takes the place of the recipe's sampler."""
+        if not len(rows):
+            raise ValueError(f"{name} has no rows")
+        cumulative = np.cumsum(sampling_weights(rows.labels, recipe) if chances is None else chances)
+        return cls(name, scaled_inputs(architecture, rows), rows.labels, cumulative / cumulative[-1])
+
+    @classmethod
+    def trusted(cls, rows: Rows, architecture: Architecture) -> Self:
+        """Rows whose labels everyone believes. Half of what is drawn from them is ordinary traffic."""
+        rows = rows[rows.labels < architecture.classes]
+        recipe = Recipe(balance=1.0, boosts={"normal": max(len(rows.counts()) - 1, 1)})
+        return cls.prepare("trusted rows", rows, architecture, recipe)
+
+    def draw(self, random: np.random.Generator, steps: int, batch: int) -> NDArray[np.intp]:
+        return self.cumulative.searchsorted(random.random((steps, batch)), side="right")
+
+
+def train(plan: Plan, sites: Sequence[Site], trusted: Site | None = None) -> dict[str, Update]:
+    """Each site's update. Every step mixes in trusted rows, so that no site unlearns what it never sees.
+
+    All sites rehearse the same trusted rows in a round, which leaves a mark that the coordinator looks for.
+    """
+    recipe, updates = plan.recipe, {}
+    for first in range(0, len(sites), _STACK):
+        stack, batches = sites[first : first + _STACK], []
+        for site in stack:
+            own = site.draw(
+                random_stream("rows", plan.seed, plan.step, site.name), recipe.steps, recipe.batch
+            )
+            batches.append([(site, own), *([_rehearsal(plan, trusted, recipe.rehearsal)] if trusted else [])])
+        for site, delta in zip(stack, _descend(plan, batches), strict=True):
+            updates[site.name] = Update(delta, len(site.labels))
+    return updates
+
+
+def reference_update(plan: Plan, trusted: Site) -> Weights:
+    """The update from this round's trusted rows alone."""
+    batch = plan.recipe.rehearsal or plan.recipe.batch
+    delta: Weights = _descend(plan, [[_rehearsal(plan, trusted, batch)]])[0]
+    return delta
+
+
+_Draw = tuple[Site, NDArray[np.intp]]  # The rows for each step.
+
+
+def _rehearsal(plan: Plan, trusted: Site, batch: int) -> _Draw:
+    return trusted, trusted.draw(random_stream("rehearsal", plan.seed, plan.step), plan.recipe.steps, batch)
+
+
+def _dropout_masks(plan: Plan, batch: int) -> list[torch.Tensor]:
+    """Counted from the end of the batch, so that a rehearsed row has the same mask everywhere."""
+    recipe, hidden = plan.recipe, plan.architecture.hidden
+    draws = random_stream("dropout", plan.seed, plan.step).random(
+        (batch, recipe.steps, sum(hidden)), np.float32
+    )
+    masks = (draws[::-1] >= recipe.dropout) / np.float32(1 - recipe.dropout)
+    return list(torch.split(torch.from_numpy(masks).transpose(0, 1), list(hidden), dim=2))
+
+
+def _descend(plan: Plan, batches: Sequence[Sequence[_Draw]]) -> Weights:
+    """AdamW for a stack of networks. It starts afresh each round, so a restarted site has lost nothing."""
+    recipe = plan.recipe
+    inputs = torch.from_numpy(
+        np.stack([np.hstack([s.inputs[at] for s, at in draws]) for draws in batches], 1)
+    )
+    labels = torch.from_numpy(
+        np.stack([np.hstack([s.labels[at] for s, at in draws]) for draws in batches], 1)
+    )
+    masks = _dropout_masks(plan, labels.shape[2])
+    stack = torch.tensor(plan.weights).repeat(len(batches), 1)
+    parameters = [part.detach().requires_grad_() for part in layers(plan.architecture, stack)]
+    rate = recipe.rate * 0.5 ** (plan.step / recipe.half_life if recipe.half_life else 0)
+    gradient, mean, square = (torch.zeros_like(stack) for _ in range(3))
+    for step in range(recipe.steps):
+        logits = forward(parameters, inputs[step], [mask[step] for mask in masks])
+        loss = torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1), labels[step].flatten(), reduction="sum"
+        )
+        parts = torch.autograd.grad(loss / labels.shape[2], parameters)
+        torch.cat([part.flatten(1) for part in parts], dim=1, out=gradient)
+        # The kernel of torch.optim.AdamW. That class imports the compiler: 1.5 s and 100 MB a process.
+        torch.ops.aten._fused_adamw_(
+            [stack], [gradient], [mean], [square], [], [torch.tensor(step + 1.0)],
+            lr=rate, weight_decay=recipe.weight_decay, **_ADAM,
+        )  # fmt: skip
+    return stack.numpy() - plan.weights

@@ -1,0 +1,111 @@
+"""Weights to a model file, and back."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnx
+import torch
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+
+from fedids.sidecar.detection.classes import CLASSES
+from fedids.sidecar.detection.model_format import (
+    CONTEXT_INPUT,
+    FEATURES_INPUT,
+    METADATA_KEY,
+    OUTPUT,
+    ModelInfo,
+    Thresholds,
+    read_info,
+)
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.features.schema import VECTOR
+from fedids.training.learning.network import LOGGED, Architecture, Weights, layers
+
+_OPSET, _IR_VERSION = 17, 8
+
+
+class Trained(msgspec.Struct, frozen=True):
+    architecture: Architecture
+    weights: Weights
+    info: ModelInfo
+
+
+def export(
+    architecture: Architecture,
+    weights: Weights,
+    name: str,
+    thresholds: Thresholds | None = None,
+    provenance: dict[str, Any] | None = None,
+) -> bytes:
+    """The whole model as one file. The same arguments give the same bytes."""
+    info = ModelInfo(
+        name=name,
+        classes=CLASSES[: architecture.classes],
+        context=CONTEXT if architecture.context else (),
+        thresholds=thresholds or Thresholds(),
+        provenance={**(provenance or {}), "architecture": architecture},
+    )
+    opsets = [helper.make_opsetid("", _OPSET)]
+    model = helper.make_model(
+        _graph(architecture, weights), producer_name="fedids", opset_imports=opsets, ir_version=_IR_VERSION
+    )
+    helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(info).decode()})
+    return bytes(model.SerializeToString())
+
+
+def read_model(content: bytes) -> Trained:
+    """What `export` was given, so that training can go on from a model in service."""
+    try:
+        model = onnx.load_model_from_string(content)
+        info = read_info({entry.key: entry.value for entry in model.metadata_props})
+        architecture = msgspec.convert(info.provenance["architecture"], Architecture)
+        stored = {tensor.name: np.frombuffer(tensor.raw_data, "<f4") for tensor in model.graph.initializer}
+        parts = [stored[name] for name in _parameter_names(architecture)]
+        scales = architecture.scales[:, None]
+        parts[0] = parts[0].reshape(architecture.shapes[0]) / np.where(scales, scales, 1)
+        weights = np.concatenate(parts, axis=None, dtype=np.float32)
+        if len(weights) != architecture.size or not np.isfinite(weights).all():
+            raise ValueError("its weights are damaged")
+    except KeyError as error:
+        raise InputError("cannot train from this model: fedids-train did not export it") from error
+    except (DecodeError, ValueError) as error:
+        raise InputError(f"cannot train from this model: {error}") from error
+    return Trained(architecture, weights, info)
+
+
+def _parameter_names(architecture: Architecture) -> list[str]:
+    return [f"{kind}{layer}" for layer in range(len(architecture.shapes)) for kind in ("matrix", "bias")]
+
+
+def _graph(architecture: Architecture, weights: Weights) -> onnx.GraphProto:
+    """log1p on the columns that need it, then one product per layer; scaling is folded into the first."""
+    parts = [part[0].numpy() for part in layers(architecture, torch.tensor(weights[None]))]
+    parts[0] = parts[0] * architecture.scales[:, None]
+    constants = dict(zip(_parameter_names(architecture), parts, strict=True))
+    constants |= {"one": np.ones((), np.float32), "cut": np.array([LOGGED, len(VECTOR) - LOGGED], np.int64)}
+    inputs = {FEATURES_INPUT: len(VECTOR)} | ({CONTEXT_INPUT: len(CONTEXT)} if architecture.context else {})
+    nodes = [
+        helper.make_node("Split", [FEATURES_INPUT, "cut"], ["counts", "bounded"], axis=1),
+        helper.make_node("Add", ["counts", "one"], ["shifted"]),
+        helper.make_node("Log", ["shifted"], ["logged"]),
+        helper.make_node("Concat", ["logged", "bounded", *list(inputs)[1:]], ["in0"], axis=1),
+    ]
+    last = len(architecture.hidden)
+    for n in range(last + 1):
+        nodes.append(helper.make_node("Gemm", [f"in{n}", f"matrix{n}", f"bias{n}"], [f"out{n}"]))
+        activation, output = ("Softmax", OUTPUT) if n == last else ("Relu", f"in{n + 1}")
+        nodes.append(helper.make_node(activation, [f"out{n}"], [output]))
+    return helper.make_graph(
+        nodes,
+        "fedids",
+        [_batch_of(name, width) for name, width in inputs.items()],
+        [_batch_of(OUTPUT, architecture.classes)],
+        [numpy_helper.from_array(array, name) for name, array in constants.items()],
+    )
+
+
+def _batch_of(name: str, width: int) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["rows", width])

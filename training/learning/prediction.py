@@ -1,0 +1,68 @@
+"""FLDetector's prediction of each site's update (Zhang, Cao, Jia and Gong, KDD 2022).
+
+An honest update changes with the weights as the Hessian says: u(t) = u(t') + B (w(t) - w(t')),
+where t' is the site's previous round and B is estimated by L-BFGS.
+"""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.features.schema import Matrix
+from fedids.training.learning.network import Weights
+
+WINDOW = 10
+
+
+def hessian_products(steps: Matrix, changes: Matrix, vectors: Matrix) -> Matrix:
+    """B v for each row v, in the compact form of Byrd, Nocedal and Schnabel. Pairs are rows, oldest first."""
+    s, y = steps.astype(np.float64), changes.astype(np.float64)
+    sy = s @ y.T
+    sigma = sy[-1, -1] / (s[-1] @ s[-1])
+    lower = np.tril(sy, -1)
+    middle = np.block([[sigma * (s @ s.T), lower], [lower.T, -np.diag(np.diag(sy))]])
+    basis = np.vstack([sigma * s, y])
+    solved = np.linalg.lstsq(middle, basis @ vectors.T)[0]
+    products: Matrix = (sigma * vectors - solved.T @ basis).astype(np.float32)
+    return products
+
+
+class Turn(msgspec.Struct, frozen=True):
+    """An update, and the weights that it was made from."""
+
+    weights: Weights
+    delta: Weights
+
+
+class Predictor(msgspec.Struct):
+    last: dict[str, Turn] = {}
+    aggregate: Turn | None = None
+    steps: list[Weights] = []  # Differences of the global weights.
+    changes: list[Weights] = []  # Differences of the aggregate, with the sign of a gradient.
+
+    def residuals(self, weights: Weights, deltas: Mapping[str, Weights], hessian: bool) -> dict[str, Weights]:
+        """Each update less its prediction, for the sites that have sent one before."""
+        result = {}
+        corrections: dict[bytes, Weights] = {}  # Sites that were last seen in the same round share one.
+        for name, delta in deltas.items():
+            if (last := self.last.get(name)) is None:
+                continue
+            result[name] = delta - last.delta
+            if hessian and self.steps:
+                if (key := last.weights.tobytes()) not in corrections:
+                    moved = (weights - last.weights)[None]
+                    corrections[key] = hessian_products(np.array(self.steps), np.array(self.changes), moved)[
+                        0
+                    ]
+                result[name] += corrections[key]
+        return result
+
+    def record(self, weights: Weights, deltas: Mapping[str, Weights], aggregate: Weights) -> None:
+        self.last |= {name: Turn(weights, delta) for name, delta in deltas.items()}
+        if self.aggregate:
+            step, change = weights - self.aggregate.weights, self.aggregate.delta - aggregate
+            if step @ change > 0:  # BFGS is defined only for positive curvature.
+                self.steps = [*self.steps, step][-WINDOW:]
+                self.changes = [*self.changes, change][-WINDOW:]
+        self.aggregate = Turn(weights, aggregate)

@@ -1,0 +1,116 @@
+"""Everything that a coordinator knows, and the one file that holds it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from fedids.sidecar.atomic import replacing
+from fedids.sidecar.errors import InputError
+from fedids.training.learning.aggregation import Aggregator
+from fedids.training.learning.detector import Detector, Signals
+from fedids.training.learning.local import Recipe
+from fedids.training.learning.network import Architecture, Weights, initial_weights
+from fedids.training.learning.prediction import Predictor
+from fedids.training.learning.scheduler import Member
+from fedids.training.learning.scores import Scores
+
+FORMAT = 1
+STATE_FILE = "state.msgpack"
+
+_Record = TypeVar("_Record")
+
+
+class Settings(msgspec.Struct, frozen=True):
+    architecture: Architecture = Architecture()
+    recipe: Recipe = msgspec.field(default_factory=Recipe)
+    rounds: Annotated[int, Meta(ge=1)] = 60  # Of one training. Rounds that are undone do not count.
+    seed: int = 0
+    aggregator: Aggregator = "fedavg"
+    trim: Annotated[float, Meta(gt=0, lt=0.5)] = 0.2
+    clip: bool = True
+    count_cap: Annotated[float, Meta(ge=0)] = 2.0  # Times the median site's rows; 0 is no cap.
+    detector: Detector = "fldetector"
+    hessian: bool = True
+    scheduler: bool = True
+
+
+class Part(msgspec.Struct, frozen=True):
+    """One site's part in one round."""
+
+    rows: int  # As claimed.
+    share: float  # Of the round's weight.
+    f1: float  # Family macro-F1 on the trusted rows, of the model plus this update.
+    suspicion: float
+
+
+class Removal(msgspec.Struct, frozen=True):
+    site: str
+    round: int
+    reason: str
+    back_to: int  # The step from which training started again.
+
+
+class Round(msgspec.Struct, frozen=True):
+    number: int  # From 1, and never reused.
+    step: int  # Rounds behind the resulting model. It falls when training goes back.
+    sites: dict[str, Part]
+    scores: Scores  # Of the resulting model, on the trusted rows.
+    removals: tuple[Removal, ...] = ()
+    refused: dict[str, str] = {}  # Unusable updates, and why.
+    notes: tuple[str, ...] = ()
+
+
+class State(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    settings: Settings
+    weights: Weights
+    step: int = 0
+    goal: int  # The step at which this training ends.
+    rounds: list[Round] = []  # The latest ones.
+    members: dict[str, Member] = {}
+    quarantined: dict[str, Removal] = {}
+    signals: dict[str, list[Signals]] = {}  # Has every site that ever sent an update.
+    predictor: Predictor = msgspec.field(default_factory=Predictor)
+
+    @classmethod
+    def start(cls, settings: Settings, weights: Weights | None = None) -> Self:
+        """From the given weights, or from random ones."""
+        if weights is None:
+            weights = initial_weights(settings.architecture, settings.seed)
+        return cls(settings=settings, weights=weights, goal=settings.rounds)
+
+    def save(self, path: Path) -> None:
+        with replacing(path, 0o600) as file:
+            file.write(pack(self))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        content = path.read_bytes()
+        try:
+            if (version := unpack(content, _Version).format) > FORMAT:
+                raise InputError(f"{path} has format {version}, newer than this fedids reads; upgrade it")
+            state = unpack(content, cls)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{path} is damaged: {error}") from error
+        if len(state.weights) != state.settings.architecture.size:
+            raise InputError(f"{path} was trained on other features than this fedids builds")
+        return state
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def pack(record: Any) -> bytes:
+    """A record that has weights in it, such as a State, Plan or Update, as MessagePack."""
+    return msgspec.msgpack.encode(
+        record, enc_hook=lambda weights: weights.astype("<f4", copy=False).tobytes()
+    )
+
+
+def unpack(content: bytes, kind: type[_Record]) -> _Record:
+    """Raises msgspec.DecodeError unless the content is such a record, within its bounds."""
+    return msgspec.msgpack.decode(content, type=kind, dec_hook=lambda _, raw: np.frombuffer(raw, "<f4"))
