@@ -46,7 +46,9 @@ def read_info(metadata: Mapping[str, str]) -> ModelInfo:
     try:
         version = msgspec.json.decode(metadata[METADATA_KEY], type=_Version).format
         if version > FORMAT:
-            raise ValueError(f"its format {version} is newer than this fedids reads ({FORMAT}); upgrade fedids")
+            raise ValueError(
+                f"its format {version} is newer than this fedids reads ({FORMAT}); upgrade fedids"
+            )
         info = msgspec.json.decode(metadata[METADATA_KEY], type=ModelInfo)
     except msgspec.DecodeError as error:
         raise ValueError(f"its metadata is damaged: {error}") from error

@@ -1,0 +1,75 @@
+"""Running a model file with ONNX Runtime."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+import fedids.models
+from fedids.sidecar.detection.model_format import CONTEXT_INPUT, FEATURES_INPUT, OUTPUT, read_info
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.features.schema import VECTOR, Matrix
+
+BUNDLED = Path(fedids.models.__file__).with_name("model.onnx")
+MAX_BYTES = 64 << 20
+_ROWS_A_CALL = 512  # Keeps the layers' values in the processor's cache.
+
+
+class Model:
+    """A pool of sessions, one per worker, that share out each batch."""
+
+    def __init__(self, path: Path | None = None, workers: int = 1) -> None:
+        self.path = path or BUNDLED
+        content = _read(self.path)
+        try:
+            self._sessions = [_session(content) for _ in range(workers)]
+            self.info = read_info(self._sessions[0].get_modelmeta().custom_metadata_map)
+            self._threads = ThreadPoolExecutor(max(workers - 1, 1), "inference")
+            self._try_out()
+        except Exception as error:  # ONNX Runtime's errors have no closer base class.
+            raise InputError(f"cannot use the model {self.path}: {error}") from error
+        self.id = f"{self.info.name}-{hashlib.sha256(content).hexdigest()[:8]}"
+
+    def score(self, vector: Matrix, context: Matrix) -> Matrix:
+        """The probability of each class, for each row."""
+        probabilities = np.empty((len(vector), len(self.info.classes)), np.float32)
+        inputs = {FEATURES_INPUT: vector} | ({CONTEXT_INPUT: context} if self.info.context else {})
+        firsts = range(0, len(vector), _ROWS_A_CALL)
+        workers = min(len(self._sessions), len(firsts)) or 1
+
+        def work(worker: int) -> None:
+            for first in firsts[worker::workers]:
+                rows = slice(first, first + _ROWS_A_CALL)
+                feed = {name: values[rows] for name, values in inputs.items()}
+                (probabilities[rows],) = self._sessions[worker].run([OUTPUT], feed)
+
+        others = [self._threads.submit(work, worker) for worker in range(1, workers)]
+        work(0)
+        for other in others:
+            other.result()
+        return probabilities
+
+    def _try_out(self) -> None:
+        answer = self.score(np.eye(2, len(VECTOR), dtype="f4"), np.eye(2, len(CONTEXT), dtype="f4"))
+        if not (np.allclose(answer.sum(1), 1, atol=1e-3) and (answer >= 0).all()):
+            raise ValueError("its output is not a probability for each class")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"cannot use the model {path}: it is over the limit of {MAX_BYTES >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+
+
+def _session(content: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # With one thread a session computes in its caller, so nothing is left spinning between batches.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,48 @@
+"""An address is its 16 bytes (IPv4 mapped into IPv6), held in a column as two 64-bit words."""
+
+import ipaddress
+import socket
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedids.sidecar.eve.flows import Mask
+
+Addresses = NDArray[np.uint64]
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_IPV4_PREFIX = bytes(10) + b"\xff\xff"
+
+
+def packed(address: str) -> bytes:
+    try:
+        if ":" in address:
+            return socket.inet_pton(socket.AF_INET6, address)
+        return _IPV4_PREFIX + socket.inet_pton(socket.AF_INET, address)
+    except (OSError, ValueError):
+        raise ValueError(f"{address[:60]!r} is not an IP address") from None
+
+
+def pack(address: str) -> Addresses:
+    return np.frombuffer(packed(address), np.uint64)
+
+
+def text(address: Addresses) -> str:
+    """The address as Suricata writes it (IPv6 in full), so that a search finds it in both logs."""
+    parsed = ipaddress.IPv6Address(address.tobytes())
+    return str(parsed.ipv4_mapped or parsed.exploded)
+
+
+def within(column: Addresses, network: Network) -> Mask:
+    bits = network.prefixlen + (96 if network.version == 4 else 0)
+    mask = np.frombuffer(((1 << 128) - (1 << 128 - bits)).to_bytes(16), np.uint64)
+    base = pack(str(network.network_address))
+    inside: Mask = (column[..., 0] & mask[0] == base[0]) & (column[..., 1] & mask[1] == base[1])
+    return inside
+
+
+def is_ipv6(column: Addresses) -> Mask:
+    return ~within(column, _ALL_IPV4)
+
+
+_ALL_IPV4 = ipaddress.IPv4Network((0, 0))

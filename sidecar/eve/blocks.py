@@ -1,0 +1,65 @@
+"""A log's bytes in blocks of whole lines, one record a line, whatever its layout."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from io import BufferedIOBase
+
+from fedids.sidecar.eve.decoder import MAX_LINE
+
+BLOCK = 512 << 10
+
+# A JSON array, or a record whose opening brace stands alone on its line.
+_SPREAD_OUT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
+_BETWEEN_RECORDS = re.compile(r"[\s,\[\]\0\ufeff]*")
+_NEXT_RECORD = re.compile(r'\n[ \t]{0,4}\{|\{"timestamp"|\Z')
+_JSON = json.JSONDecoder(strict=False)
+
+
+def is_spread_out(head: bytes) -> bool:
+    return bool(_SPREAD_OUT.match(head))
+
+
+def line_blocks(head: bytes, stream: BufferedIOBase) -> Iterator[bytes]:
+    """Blocks of a log that has one record a line. An over-long line is cut at the limit."""
+    block = head
+    while block:
+        rest = stream.readline(MAX_LINE)
+        yield block + rest if rest.endswith(b"\n") else block + rest + b"\n"
+        while len(rest) == MAX_LINE and not rest.endswith(b"\n"):
+            padding = rest.endswith(b"\0")
+            rest = stream.readline(MAX_LINE)
+            if padding:
+                yield rest.lstrip(b"\0")
+        block = stream.read(BLOCK)
+
+
+def record_blocks(head: bytes, stream: BufferedIOBase) -> Iterator[bytes]:
+    """Blocks of a pretty-printed log or a JSON array, with each record put on one line."""
+    to_text = codecs.getincrementaldecoder("utf-8")("replace").decode
+    text, more = "", head
+    while more:
+        text += to_text(more)
+        more = stream.read(BLOCK)
+        records, text = _split_records(text, final=not more)
+        yield "".join(record.replace("\n", " ") + "\n" for record in records).encode()
+
+
+def _split_records(text: str, final: bool) -> tuple[list[str], str]:
+    records, end = [], 0
+    while (start := _end_of(_BETWEEN_RECORDS.match(text, end))) < len(text):
+        try:
+            end = _JSON.raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            if not final and len(text) - start < MAX_LINE:
+                break  # The rest of this record is still to come.
+            # It is damaged. The decoder gets it as one line, and counts it.
+            following = _NEXT_RECORD.search(text, start + 1)
+            end = following.start() if following else len(text)
+        records.append(text[start:end])
+    return records, text[start:]
+
+
+def _end_of(match: re.Match[str] | None) -> int:
+    return match.end() if match else 0

@@ -1,0 +1,109 @@
+"""Lines of an EVE log as flows, with an account of the lines that could not be read."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.eve import columns
+from fedids.sidecar.eve.events import Event, Kind, Signature
+from fedids.sidecar.eve.flows import Flows
+from fedids.sidecar.eve.logins import RefusedLogins
+
+MAX_LINE = 4 << 20
+
+# Not strict, because some log shippers quote numbers.
+_EVENTS = msgspec.json.Decoder(Event, strict=False)
+_KIND = msgspec.json.Decoder(Kind)
+_UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
+_BETWEEN_NULS = re.compile(rb"[^\0]+")
+
+
+class BadLine(NamedTuple):
+    number: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"line {self.number:,}: {self.reason}"
+
+
+class Decoder:
+    def __init__(self, on_signature: Callable[[Signature], None] | None = None) -> None:
+        self.lines = 0
+        self.flows = 0
+        self.bad_lines = 0
+        self.first_bad: BadLine | None = None
+        self.logins = RefusedLogins()
+        # Counted only until the first flow record, to explain a log that has none.
+        self.other_types: Counter[str] = Counter()
+        self._on_signature = on_signature
+
+    def decode(self, block: bytes) -> Flows:
+        """The flow records among these whole lines, in the order of the lines."""
+        try:
+            events = _EVENTS.decode_lines(block)
+            flows = _flows_among(events)
+        except _UNREADABLE:
+            events = self._readable_events(block)
+            flows = _flows_among(events)
+        if len(flows) < len(events):
+            self._note_others(events)
+        self.logins.credit(flows)
+        flows["tag"] = np.arange(self.flows, self.flows + len(flows))
+        self.flows += len(flows)
+        self.lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        return flows
+
+    def _note_others(self, events: list[Event]) -> None:
+        for event in [e for e in events if e.ftp or e.http]:
+            self.logins.note(event)
+        if self._on_signature:
+            for event in events:
+                if event.alert and event.event_type == "alert":
+                    self._on_signature(Signature(event.flow_id, *msgspec.structs.astuple(event.alert)))
+        if not self.flows and len(self.other_types) < 100:
+            self.other_types.update(event.event_type[:40] for event in events)
+
+    def _readable_events(self, block: bytes) -> list[Event]:
+        events = []
+        for number, line in enumerate(block.split(b"\n"), self.lines + 1):
+            # A crash can leave NUL bytes, with a whole record right after them.
+            for piece in _BETWEEN_NULS.findall(line) if b"\0" in line else (line,):
+                try:
+                    events += _decode_line(piece)
+                except _UNREADABLE as error:
+                    self.bad_lines += 1
+                    self.first_bad = self.first_bad or BadLine(number, _reason(error))
+        return events
+
+
+def _flows_among(events: list[Event]) -> Flows:
+    return columns.to_flows([event for event in events if event.event_type == "flow"])
+
+
+def _decode_line(line: bytes) -> list[Event]:
+    if len(line) >= MAX_LINE:
+        raise ValueError(f"it is longer than the limit of {MAX_LINE >> 20} MB")
+    # What stands before the record is a syslog prefix or a byte-order mark.
+    prefix, brace, rest = line.decode("utf-8", "replace").partition("{")
+    if not brace:
+        if prefix.strip("\ufeff\x1a \t\r"):
+            raise ValueError("it is not a JSON record")
+        return []
+    try:
+        events = _EVENTS.decode_lines(brace + rest)
+    except msgspec.ValidationError:
+        if _KIND.decode(brace + rest).event_type == "flow":
+            raise
+        return []  # A sound record of another type, whose keys mean something else.
+    for event in events:
+        if event.event_type == "flow":
+            columns.check(event)
+    return events
+
+
+def _reason(error: Exception) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]

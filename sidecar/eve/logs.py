@@ -1,0 +1,113 @@
+"""Whole log files, as people have them, read into flows in start order."""
+
+import gzip
+import re
+import shutil
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase, BufferedReader
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.eve.blocks import BLOCK, is_spread_out, line_blocks, record_blocks
+from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.eve.flows import Flows, in_start_order
+from fedids.sidecar.eve.sorting import sort_batches
+from fedids.sidecar.eve.wrong_files import refuse_wrong_kind, why_no_flows
+from fedids.sidecar.terminal import counted, say
+
+STDIN = Path("-")
+_CAPTURE = re.compile(
+    rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d|\x0a\x0d\x0d\x0a"
+)
+
+
+def read_logs(paths: Iterable[Path], decoder: Decoder) -> Iterator[Flows]:
+    """The flows of all the files, in start order. Unreadable lines are reported on stderr."""
+    for flows in sort_batches(_read_files(_each_once(paths), decoder), "start", in_start_order):
+        decoder.logins.credit(flows)  # Refusals that stood after their flow's record.
+        yield flows
+
+
+def _each_once(paths: Iterable[Path]) -> list[Path]:
+    """Overlapping patterns must not count a file's flows twice, and a mistyped name fails at once."""
+    files: dict[object, Path] = {}
+    for path in map(Path, paths):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder; name the logs in it, such as {path / 'eve.json'}*")
+        if path != STDIN and not path.exists():
+            raise InputError(f"{path} does not exist. Suricata's log is usually /var/log/suricata/eve.json.")
+        files.setdefault(path.resolve(), path)
+    return list(files.values())
+
+
+def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Flows]:
+    for path in paths:
+        name = "standard input" if path == STDIN else str(path)
+        try:
+            yield from _read_file(path, name, decoder)
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InputError(
+                f"{name} is a damaged gzip file ({error}); try: zcat FILE | fedids scan -"
+            ) from error
+        except PermissionError as error:
+            raise InputError(
+                f"cannot read {name}: permission denied; join the file's group, or use sudo"
+            ) from error
+    if not decoder.flows:
+        raise InputError(why_no_flows(name if len(paths) == 1 else "these files", decoder))
+
+
+def _read_file(path: Path, name: str, decoder: Decoder) -> Iterator[Flows]:
+    with ExitStack() as stack:
+        raw = stack.enter_context(
+            open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN)
+        )
+        stream = stack.enter_context(gzip.open(raw)) if raw.peek(1)[:1] == b"\x1f" else raw
+        head = stream.read(BLOCK)
+        if _CAPTURE.match(head):
+            yield from _read_file(stack.enter_context(_suricata_log(head, stream)), name, decoder)
+            return
+        refuse_wrong_kind(name, head)
+        spread_out = is_spread_out(head)
+        decoder.lines, decoder.first_bad, bad_before = 0, None, decoder.bad_lines
+        advance = stack.enter_context(_progress(name, raw))
+        for block in (record_blocks if spread_out else line_blocks)(head, stream):
+            yield decoder.decode(block)
+            advance(len(block))
+    if first := decoder.first_bad:
+        unit = "record" if spread_out else "line"
+        skipped = counted(decoder.bad_lines - bad_before, f"unreadable {unit}")
+        say(f"{name}: skipped {skipped}; the first is {unit} {first.number}: {first.reason}")
+
+
+@contextmanager
+def _suricata_log(head: bytes, stream: BufferedIOBase) -> Iterator[Path]:
+    from fedids.sidecar.link.capture import capture_log
+
+    with NamedTemporaryFile(suffix=".pcap") as copy:  # The capture may be compressed, or in a pipe.
+        copy.write(head)
+        shutil.copyfileobj(stream, copy)
+        copy.flush()
+        with capture_log(Path(copy.name)) as log:
+            yield log
+
+
+@contextmanager
+def _progress(name: str, raw: BufferedReader) -> Iterator[Callable[[int], object]]:
+    from fedids.sidecar.progress import progress_bar
+
+    size = raw.seekable() and Path(f"/dev/fd/{raw.fileno()}").stat().st_size
+    with progress_bar(name, size or None, "B") as advance:
+        shown = 0
+
+        def follow(read: int) -> None:
+            nonlocal shown
+            step = raw.tell() - shown if size else read
+            shown += step
+            advance(step)
+
+        yield follow
