@@ -1,0 +1,184 @@
+"""The settings of an installation: a TOML file, overridden by command-line options."""
+
+import argparse
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from fedids.sidecar.detection.classes import ATTACK_FAMILIES
+from fedids.sidecar.errors import InputError
+
+DEFAULT_FILE = Path("/etc/fedids/fedids.toml")
+DEFAULT_METRICS = "127.0.0.1:9464"
+MAX_BYTES = 1 << 20
+
+Seconds = Annotated[int, msgspec.Meta(ge=1, le=30 * 86400)]
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True):
+    eve: Path = Path("/var/log/suricata/eve.json")
+    from_start: bool = False
+    alerts: Path = Path("/var/log/fedids/alerts.json")
+    state_dir: Path = Path("/var/lib/fedids")
+    metrics: str = DEFAULT_METRICS
+    model: Path | None = None
+    workers: Annotated[int, msgspec.Meta(ge=1, le=64)] = 1
+    sensitivity: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
+    allow: tuple[str, ...] = ()
+    allow_file: Path | None = None
+    socket: Path | None = None
+    list_seconds: Seconds = 900
+    block: tuple[str, ...] = ()
+    block_seconds: Seconds = 600
+
+    @property
+    def metrics_address(self) -> tuple[str, int] | None:
+        """The host and port to serve metrics on, or None if they are off."""
+        if self.metrics == "off":
+            return None
+        found = re.fullmatch(r"(?:\[?([\w.:%-]*)\]?:)?([0-9]{1,5})", self.metrics, re.ASCII)
+        if not found or int(found[2]) > 65535:
+            raise ValueError(f'metrics: expected HOST:PORT or "off", got {self.metrics!r}')
+        return found[1] or "127.0.0.1", int(found[2])
+
+
+_FIELDS = {field.name: field for field in msgspec.structs.fields(Config)}
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "eve": {"metavar": "FILE", "help": "Suricata's log, or a quoted pattern such as 'eve*.json'"},
+    "from_start": {
+        "action": "store_const",
+        "const": True,
+        "help": "with no saved position, read the whole log",
+    },
+    "alerts": {"metavar": "FILE", "help": "fedids's own alert file"},
+    "state_dir": {"metavar": "DIR", "help": "the folder of the saved position and installed models"},
+    "metrics": {"metavar": "HOST:PORT", "help": "where to serve Prometheus metrics, or 'off'"},
+    "model": {"metavar": "FILE", "help": "use this model instead of the installed or bundled one"},
+    "workers": {"metavar": "N", "type": int, "help": "inference threads"},
+    "sensitivity": {"metavar": "0..1", "type": float, "help": "higher finds more and is noisier"},
+    "allow": {
+        "metavar": "ENTRY",
+        "action": "append",
+        "help": "a host or network never to alert on; repeatable",
+    },
+    "allow_file": {"metavar": "FILE", "help": "a file of such entries"},
+    "socket": {"metavar": "PATH", "help": "Suricata's command socket; without it, none is opened"},
+    "list_seconds": {"metavar": "N", "type": int, "help": "how long Suricata alerts on an attacker"},
+    "block": {"metavar": "FAMILY", "action": "append", "help": "block this family's attackers; repeatable"},
+    "block_seconds": {"metavar": "N", "type": int, "help": "how long a block lasts"},
+}
+
+
+def add_options(parser: argparse.ArgumentParser, *keys: str) -> None:
+    """Add --config, and an option for each of these settings (for all, if none is named)."""
+    about = (
+        f"a TOML file of settings (default: {DEFAULT_FILE}, unless an option names the log, alerts or state)"
+    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help=about)
+    for key in keys or _OPTIONS:
+        option = dict(_OPTIONS[key])
+        if default := _FIELDS[key].default:
+            option["help"] += f" (default: {default})"
+        parser.add_argument(_flag(key), **option)
+
+
+def from_arguments(args: argparse.Namespace) -> Config:
+    """The settings for a command whose parser went through `add_options`."""
+    options = {key: value for key in _FIELDS if (value := getattr(args, key, None)) is not None}
+    # Someone who names files is not talking about the installed service, and must not inherit its socket.
+    installed = not options.keys() & {"eve", "alerts", "state_dir"} and DEFAULT_FILE.exists()
+    return load(args.config or (DEFAULT_FILE if installed else None), options)
+
+
+def load(path: Path | None, options: Mapping[str, object] | None = None) -> Config:
+    """Read and check the settings. Raises InputError with the key and the reason."""
+    settings = _read(path) if path else {}
+    for key, value in (options or {}).items():
+        settings[key] = _convert(key, value, Path.cwd(), _flag(key))
+    config = Config(**settings)
+    try:
+        _check(config)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}" if path else str(error)) from error
+    return config
+
+
+def _flag(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for name, value in _parse(path).items():
+        key = name.lower().replace("-", "_")
+        if isinstance(value, dict):
+            raise InputError(f"{path}: [{name}]: the file has no sections; put every key at the top level")
+        if key not in _FIELDS:
+            close = difflib.get_close_matches(key, _FIELDS, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(_FIELDS)}"
+            raise InputError(f"{path}: {name}: unknown key; {hint}")
+        if key in settings:
+            raise InputError(f"{path}: {name}: set twice")
+        settings[key] = _convert(key, value, path.absolute().parent, f"{path}: {name}")
+    return settings
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path}: larger than {MAX_BYTES >> 20} MiB; put long lists in allow_file")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply; no setting is more than one list") from error
+    except ValueError as error:
+        at = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1] if at else text.rstrip().rpartition("\n")[2]
+        raise InputError(
+            f"{path}: {error}: {line.strip()[:100]!r}. Write each setting once, as key = value, "
+            'with text in straight quotes ("...") and lists in brackets'
+        ) from error
+
+
+def _convert(key: str, value: object, folder: Path, origin: str) -> Any:
+    def to_path(_: type, text: object) -> Path:
+        if not isinstance(text, str) or not text.strip() or "\0" in text:
+            raise ValueError("expected a path in quotes")
+        return folder / Path(text.strip()).expanduser()
+
+    kind = _FIELDS[key].type
+    if isinstance(value, str) and kind == tuple[str, ...]:
+        value = [value]
+    if key == "metrics" and isinstance(value, int):
+        value = "off" if value is False else str(value)
+    try:
+        return msgspec.convert(value, kind, strict=False, dec_hook=to_path)
+    except (msgspec.ValidationError, RuntimeError) as error:  # RuntimeError: ~ of an unknown user
+        raise InputError(f"{origin}: {error} (it is {repr(value)[:100]})") from error
+
+
+def _check(config: Config) -> None:
+    _ = config.metrics_address
+    if unknown := [family for family in config.block if family not in ATTACK_FAMILIES]:
+        raise ValueError(f"block: {unknown[0]!r} is not one of {', '.join(ATTACK_FAMILIES)}")
+    if config.block and not config.socket:
+        raise ValueError("block: blocking goes through Suricata, so set socket too")
+    if re.search(r"[*?]", str(config.eve.parent)):
+        raise ValueError("eve: only the file's name may be a pattern, not its folder")
+    alerts, eve = config.alerts.resolve(), config.eve.resolve()
+    if alerts.parent == eve.parent and fnmatchcase(alerts.name, eve.name):
+        raise ValueError(
+            "alerts: it is one of the files that eve names; fedids never writes to Suricata's log"
+        )
