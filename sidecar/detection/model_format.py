@@ -21,7 +21,7 @@ FEATURES_INPUT, CONTEXT_INPUT, OUTPUT = "features", "context", "probabilities"
 class Thresholds(msgspec.Struct, frozen=True):
     # A flow is flagged when the probability that it is an attack reaches this.
     flow: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.9
-    # An incident opens when the fading sum of one party's flagged probabilities reaches this.
+    # An incident opens when one party's recent flagged probabilities add up to this.
     incident: Annotated[float, msgspec.Meta(gt=0, le=1000)] = 6.0
 
 

@@ -45,6 +45,8 @@ PROTOCOL_NAMES = {
     SCTP: "SCTP",
 }
 
+PORT_PROTOCOLS = (TCP, UDP, SCTP)
+
 FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
 
 # Suricata's `app_proto`: absent, tried in vain, one that is not listed here, and those that matter.

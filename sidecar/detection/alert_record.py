@@ -1,0 +1,107 @@
+"""An incident as an EVE alert record, and back; and as a table for people."""
+
+import gzip
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fedids.sidecar.detection.classes import FAMILIES
+from fedids.sidecar.detection.incident import Incident
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.eve.flows import PORT_PROTOCOLS, PROTOCOL_NAMES
+from fedids.sidecar.terminal import printable
+
+FORMAT = 1
+OWN_SIGNATURES = range(9_100_000, 9_101_000)
+
+# Categories and severities are those of Suricata's classification.config.
+_CATEGORIES = {
+    "dos": ("Attempted Denial of Service", 2),
+    "probe": ("Detection of a Network Scan", 3),
+    "r2l": ("Attempted User Privilege Gain", 1),
+    "u2r": ("Attempted Administrator Privilege Gain", 1),
+}
+_STORM_SIGNATURES = 10
+_WITH_PORTS = {PROTOCOL_NAMES[number] for number in PORT_PROTOCOLS}
+_LAST_SECOND = 253_402_300_799  # Of the year 9999.
+
+
+def to_line(incident: Incident, blocked: bool = False) -> bytes:
+    """`blocked` says that the source's traffic is being dropped because of this incident."""
+    details = msgspec.structs.asdict(incident)
+    details |= {name: _eve_time(details[name]) for name in ("first", "last")}
+    del details["proven_last"]
+    flow = {name: details.pop(name) for name in ("src_ip", "src_port", "dest_ip", "dest_port", "proto")}
+    if incident.proto not in _WITH_PORTS:
+        del flow["src_port"], flow["dest_port"]
+    category, severity = _CATEGORIES[incident.family]
+    alert = {
+        "action": "blocked" if blocked else "allowed",
+        "gid": 1,
+        "signature_id": OWN_SIGNATURES[
+            FAMILIES.index(incident.family) + _STORM_SIGNATURES * incident.summary
+        ],
+        "rev": 1,
+        "signature": f"fedids: {_title(incident)}",
+        "category": category,
+        "severity": severity,
+    }
+    head = {"timestamp": details["last"], "flow_id": details.pop("flow_id"), "event_type": "alert"}
+    return msgspec.json.encode(head | flow | {"alert": alert, "fedids": {"format": FORMAT} | details}) + b"\n"
+
+
+def read_alerts(path: Path) -> Iterator[Incident]:
+    """Every report in an alert file, updates included. Lines that are not fedids's are passed over."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            for line in file:
+                try:
+                    yield _from_record(msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf")), path)
+                except (KeyError, TypeError, ValueError, RecursionError, msgspec.DecodeError):
+                    continue
+    except (OSError, EOFError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _from_record(record: dict[str, Any], path: Path) -> Incident:
+    details = record["fedids"]
+    if details["format"] > FORMAT:
+        raise InputError(f"{path} was written by a newer fedids (alert format {details['format']}); upgrade")
+    times = {name: datetime.fromisoformat(details[name]).timestamp() for name in ("first", "last")}
+    return msgspec.convert(record | details | times, Incident)
+
+
+def table(incidents: Iterable[Incident]) -> str:
+    """One row for each incident, with its evidence underneath."""
+    incidents = list(incidents)
+    rows = [("FIRST SEEN (UTC)", "ID", "FAMILY", "WHAT", "ATTACKER", "VICTIM")]
+    for i in incidents:
+        attacker = "many" if i.many_sources else i.src_ip
+        rows.append((f"{_moment(i.first):%F %T}", i.id, i.family, _title(i), attacker, i.dest_ip))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    header, *lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    width = max(shutil.get_terminal_size().columns, 40)
+    text = [header]
+    for line, incident in zip(lines, incidents, strict=True):
+        text += [
+            line,
+            *textwrap.wrap(incident.evidence, width, initial_indent="    ", subsequent_indent="    "),
+        ]
+    return printable("\n".join(text))
+
+
+def _title(incident: Incident) -> str:
+    return f"storm of {incident.family} incidents" if incident.summary else incident.label
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(min(max(seconds, 0), _LAST_SECOND), UTC)
+
+
+def _eve_time(seconds: float) -> str:
+    return f"{_moment(seconds):%Y-%m-%dT%H:%M:%S.%f%z}"
