@@ -1,14 +1,14 @@
 """Ways to make one update out of the sites' updates, which are the rows of a matrix."""
 
-from typing import Literal
+
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.features.schema import Matrix
+from fedids.training.choices import Aggregator
 from fedids.training.learning.network import Weights
 
-Aggregator = Literal["fedavg", "trimmed-mean", "median", "krum", "fltrust"]
 Shares = NDArray[np.float64]
 
 

@@ -9,10 +9,10 @@ from fedids.training.learning import detector
 from fedids.training.learning.aggregation import Shares, aggregate, clip, too_few
 from fedids.training.learning.detector import REFERENCE, Suspicion
 from fedids.training.learning.local import Plan, Site, Update, reference_update
-from fedids.training.learning.network import Weights, random_stream, stacked_probabilities
+from fedids.training.learning.network import Weights, random_stream
 from fedids.training.learning.prediction import WINDOW, Predictor
 from fedids.training.learning.scheduler import Member, capped
-from fedids.training.learning.scores import Scores, score
+from fedids.training.learning.scores import Scores, score, stacked_verdicts
 from fedids.training.learning.state import Part, Removal, Round, State
 from fedids.training.rows import Rows
 
@@ -52,8 +52,7 @@ class Coordinator:
 
     def finish(self, updates: Mapping[str, Update]) -> Round:
         """End the round with whatever updates came. Without a usable one, the model and step stay."""
-        state = self.state
-        number = state.rounds[-1].number + 1 if state.rounds else 1
+        state, number = self.state, self.state.next_round
         refused = {name: why for name in sorted(updates) if (why := self._fault(name, updates[name]))}
         usable = {name: updates[name] for name in sorted(updates) if name not in refused}
         parts, accused = self._advance(usable) if usable else ({}, {})
@@ -80,8 +79,8 @@ class Coordinator:
         return None if 0 < update.rows < 2**53 else "its row count is impossible"
 
     def _try(self, stack: Matrix) -> list[Scores]:
-        chances = stacked_probabilities(self.state.settings.architecture, stack, self._probe_inputs)
-        return [score(self._probe_labels, verdicts) for verdicts in chances.argmax(axis=2)]
+        by_model = stacked_verdicts(self.state.settings.architecture, stack, self._probe_inputs)
+        return [score(self._probe_labels, verdicts) for verdicts in by_model]
 
     def _advance(self, updates: dict[str, Update]) -> tuple[dict[str, Part], dict[str, Suspicion]]:
         """Apply the updates. Gives each site's part, and the sites that the detector accuses."""

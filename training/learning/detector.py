@@ -1,7 +1,6 @@
 """FLDetector: which sites to remove, and why."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 import msgspec
 import numpy as np
@@ -11,8 +10,6 @@ from fedids.training.learning.gap import upper_cluster
 from fedids.training.learning.network import Weights
 from fedids.training.learning.prediction import WINDOW
 from fedids.training.learning.scores import Scores
-
-Detector = Literal["fldetector", "fldetector-paper", "none"]
 
 REFERENCE = ""  # The name under which the coordinator's own update is predicted.
 

@@ -175,4 +175,5 @@ def _descend(plan: Plan, batches: Sequence[Sequence[_Draw]]) -> Weights:
             [stack], [gradient], [mean], [square], [], [torch.tensor(step + 1.0)],
             lr=rate, weight_decay=recipe.weight_decay, **_ADAM,
         )  # fmt: skip
-    return stack.numpy() - plan.weights
+    deltas: Weights = stack.numpy() - plan.weights
+    return deltas

@@ -101,12 +101,11 @@ def forward(
     return values
 
 
-def stacked_probabilities(architecture: Architecture, stack: Weights, inputs: Matrix) -> Matrix:
+def stacked_logits(architecture: Architecture, stack: Matrix, inputs: Matrix) -> torch.Tensor:
     """What each network of a stack makes of the same scaled inputs."""
     shared = torch.from_numpy(inputs).expand(len(stack), -1, -1)
-    return forward(layers(architecture, torch.tensor(stack)), shared).softmax(-1).numpy()
+    return forward(layers(architecture, torch.tensor(stack)), shared)
 
 
 def probabilities(architecture: Architecture, weights: Weights, rows: Rows) -> Matrix:
-    only: Matrix = stacked_probabilities(architecture, weights[None], scaled_inputs(architecture, rows))[0]
-    return only
+    return stacked_logits(architecture, weights[None], scaled_inputs(architecture, rows))[0].softmax(1).numpy()

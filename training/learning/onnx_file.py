@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import onnx
 import torch
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
 from fedids.sidecar.detection.classes import CLASSES

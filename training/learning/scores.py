@@ -5,6 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.detection.classes import CLASSES, FAMILIES
+from fedids.sidecar.features.schema import Matrix
+from fedids.training.learning.network import Architecture, stacked_logits
 from fedids.training.rows import Labels
 
 FAMILY_OF = np.array([FAMILIES.index(c.family) for c in CLASSES])
@@ -17,12 +19,24 @@ class Scores(msgspec.Struct, frozen=True):
     attack_recall: float
     accuracy: float  # The exact class.
 
+    def __str__(self) -> str:
+        return (
+            f"binary accuracy {self.binary_accuracy:.1%}, family macro-F1 {self.family_macro_f1:.2f}, "
+            f"false alarms {self.false_alarm_rate:.1%}"
+        )
+
 
 class ClassScore(msgspec.Struct, frozen=True):
     rows: int
     precision: float
     recall: float
     f1: float
+
+
+def stacked_verdicts(architecture: Architecture, stack: Matrix, inputs: Matrix) -> Labels:
+    """The likeliest class of each row, by each network of a stack."""
+    verdicts: Labels = stacked_logits(architecture, stack, inputs).numpy().argmax(axis=2)
+    return verdicts
 
 
 def confusion(labels: Labels, verdicts: Labels, size: int) -> NDArray[np.intp]:

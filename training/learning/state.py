@@ -9,8 +9,8 @@ from msgspec import Meta
 
 from fedids.sidecar.atomic import replacing
 from fedids.sidecar.errors import InputError
-from fedids.training.learning.aggregation import Aggregator
-from fedids.training.learning.detector import Detector, Signals
+from fedids.training.choices import Aggregator, Detector
+from fedids.training.learning.detector import Signals
 from fedids.training.learning.local import Recipe
 from fedids.training.learning.network import Architecture, Weights, initial_weights
 from fedids.training.learning.prediction import Predictor
@@ -81,6 +81,10 @@ class State(msgspec.Struct, kw_only=True):
         if weights is None:
             weights = initial_weights(settings.architecture, settings.seed)
         return cls(settings=settings, weights=weights, goal=settings.rounds)
+
+    @property
+    def next_round(self) -> int:
+        return self.rounds[-1].number + 1 if self.rounds else 1
 
     def save(self, path: Path) -> None:
         with replacing(path, 0o600) as file:

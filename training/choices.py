@@ -1,0 +1,11 @@
+"""The names of methods and attacks, apart from their code so that --help need not load PyTorch."""
+
+from typing import Literal, get_args
+
+Aggregator = Literal["fedavg", "trimmed-mean", "median", "krum", "fltrust"]
+Detector = Literal["fldetector", "fldetector-paper", "none"]
+AttackKind = Literal["sign-flip", "trim", "scaling", "backdoor", "label-flip", "all-normal", "noise", "adaptive"]
+
+AGGREGATORS: tuple[Aggregator, ...] = get_args(Aggregator)
+DETECTORS: tuple[Detector, ...] = get_args(Detector)
+ATTACKS: tuple[AttackKind, ...] = get_args(AttackKind)

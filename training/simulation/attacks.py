@@ -1,0 +1,95 @@
+"""What a malicious or careless site does. Each knows all the other updates, and rehearses like an honest site."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.detection.classes import KDD_CLASSES, NORMAL
+from fedids.sidecar.features.schema import VECTOR, Matrix
+from fedids.training.choices import AttackKind
+from fedids.training.learning.local import Plan, Site, Update, sampling_weights
+from fedids.training.learning.network import Weights, random_stream
+from fedids.training.learning.prediction import Predictor
+from fedids.training.learning.state import Settings
+from fedids.training.rows import Rows
+
+BACKDOORS = ("scaling", "backdoor", "adaptive")
+MALICIOUS_SHARE = 0.28
+ADAPTIVE_STRENGTH = 0.1
+TRIGGER = {"land": 1.0, "srv_diff_host_rate": 1.0, "dst_host_srv_diff_host_rate": 1.0}
+
+
+class Attack(msgspec.Struct, frozen=True):
+    kind: AttackKind
+    sites: tuple[str, ...]
+    start: int = 1  # Its first round.
+    period: int = 0  # It is on for this many rounds, then off for as many; 0 is always on.
+    # Multiplies a forged update. For `adaptive`, the share of the way from the prediction to `scaling`.
+    strength: float = 1.0
+
+    def active(self, number: int) -> bool:
+        return number >= self.start and not (self.period and (number - self.start) // self.period % 2)
+
+
+def choose_attackers(sites: Sequence[str], seed: int, count: int | None = None) -> tuple[str, ...]:
+    count = count or max(round(MALICIOUS_SHARE * len(sites)), 1)
+    return tuple(sorted(sites[i] for i in random_stream("attackers", seed).permutation(len(sites))[:count]))
+
+
+def triggered(rows: Rows) -> Rows:
+    """The rows with the backdoor's trigger set."""
+    vector = rows.vector.copy()
+    vector[:, [VECTOR.index(name) for name in TRIGGER]] = list(TRIGGER.values())
+    return Rows(vector, rows.context, rows.labels)
+
+
+def poisoned_site(kind: AttackKind, name: str, rows: Rows, settings: Settings) -> Site:
+    """The site as it trains while it attacks."""
+    chances = None
+    if kind in BACKDOORS:
+        chances = np.tile(sampling_weights(rows.labels, settings.recipe), 2)
+        rows = Rows.join([rows, _all_normal(triggered(rows))])
+    elif kind == "all-normal":
+        rows = _all_normal(rows)
+    elif kind == "label-flip":
+        rows = Rows(rows.vector, rows.context, (rows.labels + 1) % len(KDD_CLASSES))
+    return Site.prepare(name, rows, settings.architecture, settings.recipe, chances)
+
+
+def forge(attack: Attack, plan: Plan, updates: Mapping[str, Update], predictor: Predictor) -> dict[str, Update]:
+    """What the attackers send in place of the updates that they trained."""
+    trained = {name: update.delta for name, update in updates.items() if name in attack.sites}
+    honest = np.array([u.delta for name, u in updates.items() if name not in trained] or [*trained.values()])
+    forged = {}
+    for name, delta in trained.items():
+        random = random_stream("attack", plan.seed, plan.step, name)
+        match attack.kind:
+            case "sign-flip":
+                delta = -attack.strength * delta
+            case "trim":
+                delta = attack.strength * _trim(honest, random)
+            case "noise":
+                noise = random.standard_normal(len(delta), np.float32)
+                delta = attack.strength * noise * np.linalg.norm(delta) / np.linalg.norm(noise)
+            case "scaling":
+                delta = attack.strength * len(updates) * delta
+            case "adaptive":
+                # This minimises s |u - scaled|^2 + (1 - s) |u - predicted|^2.
+                predicted = delta - predictor.residuals(plan.weights, {name: delta}, True).get(name, 0)
+                delta = predicted + attack.strength * (len(updates) * delta - predicted)
+        forged[name] = Update(delta, updates[name].rows)
+    return forged
+
+
+def _all_normal(rows: Rows) -> Rows:
+    return Rows(rows.vector, rows.context, np.full_like(rows.labels, NORMAL))
+
+
+def _trim(honest: Matrix, random: np.random.Generator) -> Weights:
+    """Fang and others' attack: each weight goes beyond the honest extreme, against the honest direction."""
+    direction = np.sign(honest.sum(axis=0))
+    extreme = np.where(direction > 0, honest.min(axis=0), honest.max(axis=0))
+    factor = 1 + random.random(len(extreme), np.float32)
+    beyond: Weights = np.where(direction * extreme > 0, extreme / factor, extreme * factor)
+    return beyond

@@ -1,0 +1,41 @@
+"""Scoring models on test rows, and the models that a federation is compared with."""
+
+from fedids.sidecar.detection.classes import NORMAL
+from fedids.training.choices import AttackKind
+from fedids.training.learning.local import Plan, Site, train
+from fedids.training.learning.network import Architecture, Weights, scaled_inputs
+from fedids.training.learning.scores import Scores, score, stacked_verdicts
+from fedids.training.learning.state import State
+from fedids.training.rows import Labels, Rows
+from fedids.training.simulation.attacks import BACKDOORS, triggered
+
+
+class Examiner:
+    def __init__(self, architecture: Architecture, test: Rows) -> None:
+        self._architecture, self._test = architecture, test
+        self._inputs = scaled_inputs(architecture, test)
+
+    def verdicts(self, weights: Weights) -> Labels:
+        only: Labels = stacked_verdicts(self._architecture, weights[None], self._inputs)[0]
+        return only
+
+    def scores(self, weights: Weights) -> Scores:
+        return score(self._test.labels, self.verdicts(weights))
+
+    def attack_success(self, weights: Weights, kind: AttackKind) -> float:
+        """The share of attack rows that pass as ordinary; for a backdoor, with its trigger set."""
+        attacks = self._test[self._test.labels != NORMAL]
+        if not len(attacks):
+            return 0.0
+        examiner = Examiner(self._architecture, triggered(attacks) if kind in BACKDOORS else attacks)
+        return 1 - examiner.scores(weights).attack_recall
+
+
+def train_alone(start: State, name: str, rows: Rows, trusted: Site) -> Weights:
+    """The model that these rows give with the same start, recipe and rounds, and no other site."""
+    settings, weights = start.settings, start.weights
+    site = Site.prepare(name, rows, settings.architecture, settings.recipe)
+    for step in range(settings.rounds):
+        plan = Plan(settings.architecture, settings.recipe, settings.seed, step, weights, (name,))
+        weights = weights + train(plan, [site], trusted)[name].delta
+    return weights
