@@ -109,7 +109,7 @@ def _array(code: str, numbers: list[Any]) -> NDArray[Any]:
 
 
 def _saturated(numbers: list[int]) -> NDArray[np.int64]:
-    return np.minimum(np.maximum(_array("q", numbers), 0), 2**32 - 1)
+    return _array("q", numbers).clip(0, 2**32 - 1)
 
 
 def _addresses(texts: list[str]) -> addresses.Addresses:

@@ -65,7 +65,8 @@ def join(batches: list[Flows]) -> Flows:
 
 
 def ends(flows: Flows) -> NDArray[np.int64]:
-    return flows["start"] + flows["age"].astype(np.int64) * SECOND
+    end: NDArray[np.int64] = flows["start"] + flows["age"].astype(np.int64) * SECOND
+    return end
 
 
 def in_start_order(flows: Flows) -> Flows:

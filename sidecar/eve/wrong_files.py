@@ -16,7 +16,7 @@ _WRONG_KINDS = {
     rb"\xfd7zXZ": _UNPACK % ("xz", "xzcat"),
     rb"\x28\xb5\x2f\xfd": _UNPACK % ("zstd", "zstdcat"),
     rb"PK\x03\x04": _UNPACK % ("zip", "unzip -p"),
-    rb"\xff\xfe|\xfe\xff|[{\[]\0.\0|\0[{\[]\0.": "{name} is UTF-16; convert it: iconv -f UTF-16 -t UTF-8 FILE",
+    rb"\xff\xfe|\xfe\xff|[{\[]\0.\0|\0[{\[]\0.": "{name} is UTF-16; convert it with: iconv -f UTF-16 -t UTF-8",
     rb"[^\n{]*\[\*\*\] \[\d+:\d+:\d+\]": "{name} is a fast.log, which has no flow records. " + ENABLE_FLOWS,
 }
 
@@ -29,12 +29,11 @@ def refuse_wrong_kind(name: str, head: bytes) -> None:
 
 def why_no_flows(name: str, decoder: Decoder) -> str:
     if "netflow" in decoder.other_types:
-        return (
-            f"no flow records in {name}, only `netflow` ones, which show one direction each. {ENABLE_FLOWS}"
-        )
-    if decoder.other_types:
-        kinds = ", ".join(kind for kind, _ in decoder.other_types.most_common(5))
-        return f"no flow records in {name}, only: {kinds}. {ENABLE_FLOWS}"
-    if decoder.bad_lines:
-        return f"no readable EVE records in {name}. fedids reads the eve.json that Suricata writes. {ENABLE_FLOWS}"
-    return f"no records in {name}. A flow is logged about a minute after it ends. If none ever is: {ENABLE_FLOWS}"
+        cause = ", only `netflow` ones, which show one direction each."
+    elif decoder.other_types:
+        cause = f", only: {', '.join(kind for kind, _ in decoder.other_types.most_common(5))}."
+    elif decoder.bad_lines:
+        cause = ", and nothing else that fedids can read as Suricata's eve.json."
+    else:
+        cause = ", which is empty. A flow is logged about a minute after it ends. If none ever is:"
+    return f"no flow records in {name}{cause} {ENABLE_FLOWS}"

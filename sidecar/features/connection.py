@@ -12,7 +12,7 @@ Sizes = NDArray[np.int64]
 
 # Ethernet, IPv4 and transport headers, in bytes.
 _DATAGRAM_HEADER, _TCP_HEADER, _TIMESTAMPS, _SYN_OPTIONS, _IPV6_EXTRA = 42, 54, 12, 8, 20
-_LARGEST_EMPTY_SEGMENT = 90
+_MOST_OPTIONS = 36  # Or padding, in a segment without data.
 _FIRST_CLIENT_PORT = 1024
 _SWAPPED = [("src", "dest"), ("src_port", "dest_port"), ("bytes_ts", "bytes_tc"), ("pkts_ts", "pkts_tc")]
 
@@ -67,7 +67,8 @@ def payloads(flows: Flows) -> tuple[Sizes, Sizes]:
     timestamps = tcp & (with_timestamps[0] >= 0) & (with_timestamps[1] >= 0)
     opened, pushed = flags & SYN > 0, flags & PSH > 0
     payload = np.where(timestamps, with_timestamps, rest) - opened * _SYN_OPTIONS
-    only_options = opened & ~pushed & (rest <= packets * (_LARGEST_EMPTY_SEGMENT - _TCP_HEADER))
+    # Suricata logs flags only for a connection whose start it saw. Then a missing PSH is telling.
+    only_options = tcp & ~pushed & (rest <= packets * np.where(opened[0], _MOST_OPTIONS, _TIMESTAMPS))
     payload = np.maximum(payload, pushed) * ~only_options
     return payload[0], payload[1]
 

@@ -56,4 +56,5 @@ class Groups:
 
     def window_begins(self, oldest_row: Rows) -> Rows:
         """For each place, the first place in its group whose row is not before its `oldest_row`."""
-        return self._sorted.searchsorted(self.keys | oldest_row.take(self.row_at).view(np.uint64))
+        begins: Rows = self._sorted.searchsorted(self.keys | oldest_row.take(self.row_at).view(np.uint64))
+        return begins

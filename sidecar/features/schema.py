@@ -57,6 +57,6 @@ def to_vector(table: Table) -> Matrix:
     vector[:, : len(NUMERIC)] = numeric.T
     cell = np.arange(len(NUMERIC), vector.size, len(VECTOR))
     for name, values in CATEGORIES.items():
-        vector.reshape(-1)[cell + table[name]] = 1
+        vector.reshape(-1)[cell + table[name].astype(np.intp)] = 1
         cell += len(values)
     return vector

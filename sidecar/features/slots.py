@@ -6,13 +6,14 @@ from numpy.typing import NDArray
 from fedids.sidecar.features.groups import Keys, Rows
 
 WAYS = 8
+_MOST_NEW = 6  # In one set and batch, so that a burst of new keys leaves the set's best ones alone.
 _IN_USE = np.iinfo(np.uint32).max
 
 
 class Slots:
     """A new key takes the slot, among the WAYS that it may use, whose `worth` is lowest.
 
-    The set after the last is a spare, for keys of a batch that has more than WAYS in one set.
+    Keys that get no slot share the very last one, which no key ever finds again.
     """
 
     def __init__(self, size: int) -> None:
@@ -31,7 +32,7 @@ class Slots:
         slots = np.where(known, sets * WAYS + (np.bitwise_count(matches - np.uint64(1) & ~matches) >> 3), -1)
         self.worth[slots] = _IN_USE
         waiting = np.flatnonzero(~known)
-        for _ in range(WAYS):
+        for _ in range(_MOST_NEW):
             if not len(waiting):
                 break
             wanted = sets.take(waiting)

@@ -1,0 +1,118 @@
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.features.extractor import Extractor
+from fedids.sidecar.features.fading import FadingSums, Window
+from fedids.sidecar.features.groups import combine
+from fedids.sidecar.features.schema import FLAGS
+from support import records
+from support.reference_windows import faded_sums, traffic_columns
+
+SEEDS = st.integers(0, 2**32)
+FLAG_PAIRS = [("1b", "1b"), ("02", "00"), ("02", "14"), ("06", "12"), ("1a", "12"), ("00", "00")]
+
+
+def random_flows(rng, count, gap):
+    hosts = [f"10.0.0.{n}" for n in range(rng.choice([1, 3, 40]))] + ["fd00::1"]
+    start, made = 0.0, []
+    for _ in range(count):
+        start += rng.choice([0, 2, *[rng.expovariate(1 / gap)] * 300])
+        target = rng.choice(hosts), rng.choice([22, 25, 80, 80, 999, 5000])
+        more = {"src_port": rng.randrange(2000, 2004), "flags": rng.choice(FLAG_PAIRS)}
+        made.append(records.flow(start, rng.choice(hosts), *target, **more))
+    return made
+
+
+def in_batches(rng, items):
+    cuts = sorted(rng.randrange(len(items) + 1) for _ in range(rng.choice([0, 3, 30])))
+    return [items[a:b] for a, b in zip([0, *cuts], [*cuts, len(items)], strict=True) if a < b]
+
+
+def keys_of(numbers):
+    return combine(np.array(numbers, np.uint64), np.uint64(1))
+
+
+@settings(max_examples=25)
+@given(SEEDS, st.sampled_from([0.0005, 0.05, 3]), st.sampled_from([0, 90]))
+def test_traffic_columns_agree_with_the_reference(seed, gap, lateness):
+    rng = random.Random(seed)
+    made = random_flows(rng, 700, gap)
+    arriving = [made[i] for i in sorted(range(700), key=lambda i: i + rng.random() * lateness)]
+    extractor, earlier = Extractor(), []
+    for batch in in_batches(rng, arriving):
+        flows, table, _, _ = extractor.extract(records.columns(batch))
+        for row, record in enumerate(flows):
+            flow = {"start": record["start"], "host": record["dest"].tobytes(), "port": record["src_port"]}
+            flow |= {"service": table["service"][row], "flag": FLAGS[table["flag"][row]]}
+            if row % 7 == 0:
+                expected = traffic_columns(earlier, flow)
+                assert len(expected) == 19
+                assert {name: table[name][row] for name in expected} == pytest.approx(expected, abs=0.00501)
+            earlier.append(flow)
+
+
+@settings(max_examples=60)
+@given(SEEDS, st.sampled_from([0.01, 5, 500]), st.sampled_from([0, 40]))
+def test_fading_sums_agree_with_the_reference(seed, gap, lateness):
+    rng = random.Random(seed)
+    starts = records.EPOCH + np.cumsum([rng.expovariate(1 / gap) for _ in range(300)])
+    made = [(rng.randrange(rng.choice([2, 30])), start, rng.random()) for start in starts]
+    made.sort(key=lambda item: item[1] + rng.random() * lateness * gap)
+    sums, arrived = FadingSums(1024, Window(10, 1), Window(3600, 1)), []
+    for batch in in_batches(rng, made):
+        batch.sort(key=lambda item: item[1])
+        keys, times, values = map(np.array, zip(*batch, strict=True))
+        short, long = sums.add(keys_of(keys), times, [values], [values])
+        for row, item in enumerate(batch):
+            arrived.append(item)
+            assert short[:, row] == pytest.approx(faded_sums(arrived, 10), rel=1e-3, abs=1e-4)
+            assert long[:, row] == pytest.approx(faded_sums(arrived, 3600), rel=1e-3, abs=1e-4)
+
+
+def test_a_busy_key_outlives_a_flood_of_keys_seen_once():
+    sums = FadingSums(256, Window(600, 0))
+    sums.add(keys_of([7] * 20), np.full(20, 1e9), [])
+    for batch in range(50):
+        (counts,) = sums.add(
+            keys_of(range(1000 + batch * 900, 1900 + batch * 900)), np.full(900, 1e9 + batch), []
+        )
+        assert (counts == 1).all()
+    (counts,) = sums.add(keys_of([7]), np.array([1e9 + 60]), [])
+    assert counts[0, 0] == pytest.approx(1 + 20 * np.exp(-0.1))
+
+
+def scan_context(extractor, start):
+    return extractor.extract(records.columns(records.scan(start, ports=200))).context[-1]
+
+
+def test_a_timestamp_far_in_the_future_does_not_blind_the_windows():
+    misled = Extractor()
+    misled.extract(records.columns([records.flow(3e9, "10.0.0.66", "10.0.0.5", 9999)]))
+    assert scan_context(misled, 0) == pytest.approx(scan_context(Extractor(), 0), abs=0.3)
+    assert scan_context(misled, 9e4) == pytest.approx(scan_context(Extractor(), 0), abs=0.01)
+
+
+def test_a_snapshot_restores_every_window():
+    first, second = Extractor(), Extractor()
+    first.extract(records.columns(records.browsing() + records.scan(58, ports=100)))
+    second.restore({name: array.copy() for name, array in first.snapshot().items()})
+    more = records.columns(records.scan(60, ports=50))
+    one, other, cold = first.extract(more), second.extract(more), Extractor().extract(more)
+    assert (one.vector == other.vector).all() and (one.context == other.context).all()
+    assert (one.vector != cold.vector).any() and (one.context != cold.context).any()
+
+
+def test_any_number_of_flows_gives_as_many_finite_rows():
+    extreme = {"packets": (2**40, 0), "size": (2**62, 2**62), "age": 2**31}
+    for made in ([], [records.flow(**extreme), records.flow(-1.7e9)], records.syn_flood(count=7000)):
+        features = Extractor().extract(records.columns(made))
+        assert features.vector.shape == (len(made), 122) and features.context.shape == (
+            len(made),
+            len(CONTEXT),
+        )
+        assert np.isfinite(features.vector).all() and np.isfinite(features.context).all()
