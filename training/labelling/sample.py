@@ -24,7 +24,9 @@ class Examples(NamedTuple):
     context: Matrix
 
     def take(self, which: Mask) -> "Examples":
-        rows = np.flatnonzero(which)
+        return self.at(np.flatnonzero(which))
+
+    def at(self, rows: Indices) -> "Examples":
         return Examples(self.flows.take(rows), self.vector[rows], self.context[rows])
 
     @property

@@ -1,0 +1,56 @@
+"""Turn a site's logs and labels into training data, and show how much of each class there is.
+
+Flows are labelled by labels.csv (see `fedids-train label`) and by Suricata's signature alerts,
+through the map in signatures.csv. Both files are in the site's folder, and yours to edit. A flow
+counts as clean only if nothing speaks against it.
+
+The logs and options are remembered: `fedids-train join` reads them again before each training.
+
+examples:
+  fedids-train dataset
+  fedids-train dataset /srv/firewall-logs --allow 10.0.0.5
+"""
+
+import argparse
+
+from fedids.sidecar.service import config
+from fedids.training.federation import folders
+
+_PATH_OPTIONS = ("config", "state_dir", "model", "allow_file")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "logs",
+        nargs="*",
+        metavar="LOG",
+        help="an eve.json file (also gzipped), a capture, a folder of logs or a quoted pattern "
+        "(default: as last time, or else the service's log and its rotated files)",
+    )
+    folders.add_site_option(parser)
+    config.add_options(parser, "state_dir", "model", "allow", "allow_file")
+
+
+def main(args: argparse.Namespace) -> None:
+    from fedids.sidecar.detection.model import Model
+    from fedids.sidecar.service.model_store import in_service
+    from fedids.training.labelling import sources
+    from fedids.training.labelling.counts import counts_table
+    from fedids.training.labelling.site_data import make_dataset
+
+    chosen = sources.remembered(args.dir)
+    if args.logs:
+        chosen.logs = tuple(name if name == "-" else str(folders.absolute(name)) for name in args.logs)
+        for name in chosen.logs:
+            if not sources.logs_named(name):
+                raise sources.no_logs(sources.Sources(logs=(name,)))
+    for option in _PATH_OPTIONS:
+        if (path := getattr(args, option)) is not None:
+            setattr(chosen, option, str(folders.absolute(path)) if path else None)
+    if args.allow is not None:
+        chosen.allow = list(filter(None, args.allow)) or None
+    service = sources.settings(chosen)
+    model = Model(service.model or in_service(service.state_dir))
+    dataset = make_dataset(args.dir, chosen, sources.current_logs(chosen), model)
+    folders.write(args.dir / sources.SOURCES_FILE, chosen)
+    print(counts_table(dataset))

@@ -1,0 +1,40 @@
+"""What a dataset holds, for the administrator to check before training."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from fedids.sidecar.terminal import counted
+from fedids.training.labelling.dataset import Dataset
+from fedids.training.labelling.kinds import kind_name
+from fedids.training.labelling.labels_file import LABELS_FILE
+
+_BASES = {"presumed": "nothing against it", "signature": "signatures", "label": LABELS_FILE}
+
+
+def counts_table(dataset: Dataset) -> str:
+    summary = dataset.summary
+    rows: list[tuple[str, ...]] = [("CLASS", "FROM", "FLOWS", "TO LEARN", "TRAIN", "HELD OUT")]
+    rows += [(kind, basis, *(f"{n:,}" for n in counts)) for (kind, basis), counts in _totals(dataset).items()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligned = [f"{{:{'<' if place < 2 else '>'}{width}}}" for place, width in enumerate(widths)]
+    lines = ["  ".join(aligned).format(*row) for row in rows]
+    lines += [f"Left out: {counted(flows, 'flow')} {why}." for why, flows in summary.left_out.items()]
+    if summary.idle_lines:
+        numbers = ", ".join(map(str, summary.idle_lines[:20])) + ", ..." * (len(summary.idle_lines) > 20)
+        lines.append(f"No flow matches {LABELS_FILE}, line {numbers}: check its hosts, times and time zone.")
+    return "\n".join(lines)
+
+
+def _totals(dataset: Dataset) -> dict[tuple[str, str], list[int]]:
+    strata, held_out = dataset.summary.strata, dataset.is_held_out
+    train, held = (
+        np.bincount(dataset.examples.strata[p], minlength=len(strata)) for p in (~held_out, held_out)
+    )
+    counts = defaultdict(list)
+    for stratum, flows, *sampled in zip(strata, dataset.summary.flows, train, held, strict=True):
+        if flows:
+            key = kind_name(stratum.kind), _BASES[stratum.basis]
+            counts[key].append([flows, flows * stratum.corrective, *sampled])
+    order = sorted(counts, key=lambda key: (key[0] != "clean", key[0]))
+    return {key: np.sum(counts[key], axis=0).tolist() for key in order}
