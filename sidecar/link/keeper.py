@@ -50,7 +50,7 @@ class Link:
         self._protected: Networks | None = None
         self._protected_due = 0.0
         self._last_said: dict[str, str] = {}
-        self._tray: dict[object, Incident] = {}
+        self._tray: dict[str, Incident] = {}
         self._tray_lock = threading.Lock()
         self._wake = threading.Event()
         self._stopping = False

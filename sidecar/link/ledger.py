@@ -63,7 +63,7 @@ class Ledger(msgspec.Struct):
         proven = incident.proven_source and since < incident.proven_last < now + _CLOCK_SLACK
         if not (proven and _has_one_attacker(incident)) or address in self.blocks:
             return True
-        block = Block(now + policy.block_seconds, incident.family, str(incident.id))
+        block = Block(now + policy.block_seconds, incident.family, incident.id)
         if not _permitted(address, block, policy, is_protected):
             return True
         if len(self.blocks) >= MAX_HOSTS:

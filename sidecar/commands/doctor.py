@@ -1,0 +1,36 @@
+"""Check an installation, and print the mend for each fault.
+
+It looks at Suricata's log, socket and rules, the model, the service's own files and the metrics
+port, and changes nothing. Run as root, it checks permissions as the service's user. It exits with 1
+if any check fails; a warning does not count.
+"""
+
+import argparse
+from itertools import chain
+
+from fedids.sidecar.link.findings import Account
+from fedids.sidecar.service import config
+from fedids.sidecar.terminal import counted, printable, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    config.add_options(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from fedids.sidecar.link.check_log import check_log
+    from fedids.sidecar.link.check_service import check_service
+    from fedids.sidecar.link.check_suricata import check_suricata
+
+    settings = config.from_arguments(args)
+    account = Account.of_service(settings)
+    failures = 0
+    for finding in chain(
+        check_log(settings.eve, account), check_suricata(settings, account), check_service(settings, account)
+    ):
+        print(printable(f"{finding.level:<6}{finding.subject:<11}{finding.text}"), flush=True)
+        if finding.mend:
+            print(printable(f"{'':<6}{'mend:':<11}{finding.mend}"), flush=True)
+        failures += finding.level == "FAIL"
+    say(f"{counted(failures, 'check')} failed." if failures else "No check failed.")
+    return 1 if failures else 0

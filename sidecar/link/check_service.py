@@ -1,0 +1,86 @@
+"""Whether the service has what it needs of its own: a model, places to write and a port."""
+
+import errno
+import http.client
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from fedids.sidecar.detection.model import BUNDLED, Model
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.link.findings import Account, Finding, quoted
+from fedids.sidecar.service import model_store
+from fedids.sidecar.service.config import Config
+
+_OTHER_PORT = "Set `metrics` in fedids.toml to a free port on one of this host's addresses."
+
+
+def check_service(config: Config, account: Account) -> Iterator[Finding]:
+    yield _check_model(config, account)
+    yield _check_writable("alerts", config.alerts, config.alerts.parent, account)
+    yield _check_writable("state", config.state_dir, config.state_dir, account)
+    if config.metrics_address:
+        yield _check_metrics(*config.metrics_address)
+    else:
+        yield Finding("ok", "metrics", "switched off")
+
+
+def _check_model(config: Config, account: Account) -> Finding:
+    path = None
+    try:
+        path = config.model or model_store.in_service(config.state_dir)
+        model = Model(path)
+    except PermissionError as error:
+        return Finding("FAIL", "model", f"{error.filename}: {error.strerror}", "Run fedids doctor as root.")
+    except InputError as error:
+        if config.model:
+            mend = "Correct or remove `model` in fedids.toml."
+        else:
+            mend = "Install fedids again." if path == BUNDLED else "fedids model rollback"
+        return Finding("FAIL", "model", str(error), mend)
+    if not account.may("r", path):
+        mend = f"chmod a+r {quoted(path)}, and let {account.name} enter the folders above it."
+        return Finding("FAIL", "model", f"{account.name} cannot read {path}", mend)
+    return Finding("ok", "model", f"{model.id} loads and scores")
+
+
+def _check_writable(subject: str, path: Path, folder: Path, account: Account) -> Finding:
+    # The service makes what is missing, so the nearest thing that exists decides.
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+    if not account.may("w", nearest):
+        mend = f"install -d -m 750 -o {account.name} {quoted(folder)}"
+        if nearest == path != folder:
+            mend = f"chown {account.name} {quoted(path)} && chmod u+w {quoted(path)}"
+        return Finding("FAIL", subject, f"{account.name} cannot write {path}", mend)
+    if not os.statvfs(nearest).f_bavail:
+        return Finding(
+            "FAIL", subject, f"the disk under {path} is full", f"Free space; see df {quoted(nearest)}"
+        )
+    return Finding("ok", subject, f"{account.name} can write {path}")
+
+
+def _check_metrics(host: str, port: int) -> Finding:
+    where = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    try:
+        # Binding first means that nothing is ever sent to an address that is not this host's.
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            return Finding("FAIL", "metrics", f"cannot listen on {where}: {error.strerror}", _OTHER_PORT)
+    else:
+        mend = "systemctl start fedids  (if it stops again: journalctl -u fedids)"
+        return Finding("warn", "metrics", f"{where} is free, so the service is not running", mend)
+    if b"\nfedids_flows_total" in _metrics_page(host, port):
+        return Finding("ok", "metrics", f"the service answers at http://{where}/metrics")
+    return Finding("FAIL", "metrics", f"another program has {where} (see ss -ltnp)", _OTHER_PORT)
+
+
+def _metrics_page(host: str, port: int) -> bytes:
+    try:
+        with closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
+            connection.request("GET", "/metrics")
+            return connection.getresponse().read(1 << 20)
+    except (OSError, http.client.HTTPException):
+        return b""
