@@ -15,6 +15,8 @@ import sys
 import time
 from pathlib import Path
 
+from fedids.sidecar.link import datasets
+from fedids.sidecar.link.command_socket import CommandSocket
 from fedids.sidecar.link.program import SHIPPED
 from support.programs import need, need_root
 
@@ -149,6 +151,7 @@ class Suricata:
         return "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
 
     def start(self):
+        self.stop()
         log = self.folder / "suricata.log"
         log.write_text("")
         command = self.lab.within("sensor", suricata_program(), "-c", self.yaml, "--af-packet")
@@ -161,6 +164,13 @@ class Suricata:
         if self.process:
             self.process.terminate()
             self.process.wait(60)
+
+    def ask(self, command, **arguments):
+        with contextlib.closing(CommandSocket(self.socket, timeout=60)) as connection:
+            return connection.ask(command, **arguments)
+
+    def holds(self, purpose, address):
+        return datasets.command(self, "lookup", datasets.Entry(purpose, address)).ok
 
     def alerts(self, source):
         """The `alert` objects that Suricata has logged for packets from this address."""

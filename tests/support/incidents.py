@@ -1,0 +1,33 @@
+"""Incidents and policies for tests of the link to Suricata."""
+
+import time
+
+from fedids.sidecar.detection.allowlist import AllowList
+from fedids.sidecar.detection.incident import Incident
+from fedids.sidecar.link.ledger import Policy
+from support.lab import ATTACKER, SERVER
+
+
+def incident(source=ATTACKER, family="r2l", last=None, **changes):
+    """An incident whose source completed handshakes up to its last flow."""
+    last = time.time() if last is None else last
+    fields = {
+        "id": f"{source}-{family}",
+        "src_ip": source,
+        "dest_ip": SERVER,
+        "family": family,
+        "label": "an attack",
+        "confidence": 0.99,
+        "flows": 50,
+        "first": last - 10,
+        "last": last,
+        "proven_source": True,
+        "proven_last": last,
+        "evidence": "",
+        "model": "test",
+    }
+    return Incident(**fields | changes)
+
+
+def policy(allow=(), **settings):
+    return Policy(allow=AllowList.parse(allow), **settings)
