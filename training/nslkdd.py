@@ -39,6 +39,7 @@ _CODES = {
     for name, values in (CATEGORIES | {"label": TYPES}).items()
 }
 _FIELDS = (*COLUMNS, "label")
+_ONLY_IN_DATA = {*_CODES["protocol_type"], *TYPES} - set(COLUMNS)
 _LABEL_HEADINGS = {"label", "labels", "class", "attack", "attack_type", "outcome", "target", "xattack"}
 
 _Record = tuple[int, list[str]]  # A line's number and its cells.
@@ -94,7 +95,7 @@ def _records(path: Path) -> Iterator[_Record]:
     """The data lines, with their cells in the order of `_FIELDS`."""
     lines, preamble = _lines(path), []
     for first in islice(lines, _MAX_PREAMBLE):
-        if not first[1].startswith("@") and re.search(r"\b(tcp|udp|icmp)\b", first[1], re.I):
+        if not first[1].startswith("@") and _is_data(first[1]):
             break
         preamble.append(first[1])
     else:
@@ -110,6 +111,12 @@ def _records(path: Path) -> Iterator[_Record]:
             yield number, [cells[index] for index in order]
         elif cells != header:
             raise ValueError(f"line {number} has {len(cells)} columns, but line {first[0]} has {width}")
+
+
+def _is_data(line: str) -> bool:
+    """Either sign is enough, so that a first row with a typing error is not taken for a header."""
+    words = re.findall(r"\w+", line.lower())
+    return len(words) > 10 and any(word in _ONLY_IN_DATA for word in words)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -177,6 +184,8 @@ def _number(name: str, cell: str) -> float:
         raise ValueError("not a rate from 0 to 1")
     if re.fullmatch(r"[1-9]\d{0,2}[.,]000", text):
         raise ValueError("which could be units or thousands; save it without thousands marks")
+    if re.fullmatch(r"[1-9]\d{0,2}([,\s]\d{3}){1,4}", text):
+        return float(re.sub(r"\D", "", text))
     if re.fullmatch(r"\d{1,15}([.,]0*)?|\d(\.\d+)?[eE]\+?[01]?\d", text):
         return float(text.replace(",", "."))
     raise ValueError("not a plain whole number; use a copy that is not scaled and has no thousands marks")

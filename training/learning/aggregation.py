@@ -1,7 +1,5 @@
 """Ways to make one update out of the sites' updates, which are the rows of a matrix."""
 
-
-
 import numpy as np
 from numpy.typing import NDArray
 

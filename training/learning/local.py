@@ -28,6 +28,8 @@ torch.set_num_threads(1)
 _STACK = 8  # Sites that train at once. More would not fit the processor's cache.
 _ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-4, "amsgrad": False, "maximize": False}
 
+Chances = NDArray[np.float64]
+
 
 class Recipe(msgspec.Struct, frozen=True):
     """How a site trains in one round. The bounds limit what a coordinator can ask of a site."""
@@ -65,10 +67,10 @@ class Update(msgspec.Struct, frozen=True):
     rows: int
 
 
-def sampling_weights(labels: Labels, recipe: Recipe) -> NDArray[np.float64]:
+def sampling_weights(labels: Labels, recipe: Recipe) -> Chances:
     """Each row's relative chance of being drawn."""
     boosts = np.array([recipe.boosts.get(c.name, recipe.boosts.get(c.family, 1.0)) for c in CLASSES])
-    chances: NDArray[np.float64] = boosts[labels] / np.bincount(labels)[labels] ** recipe.balance
+    chances: Chances = boosts[labels] / np.bincount(labels)[labels] ** recipe.balance
     return chances
 
 
@@ -77,9 +79,10 @@ class Site:
     """Rows that are ready to be trained on."""
 
     name: str
+    rows: int  # The count that it reports.
     inputs: Matrix
     labels: Labels
-    cumulative: NDArray[np.float64]
+    cumulative: Chances
 
     @classmethod
     def prepare(
@@ -88,13 +91,15 @@ class Site:
         rows: Rows,
         architecture: Architecture,
         recipe: Recipe,
-        chances: NDArray[np.float64] | None = None,
+        chances: Chances | None = None,
     ) -> Self:
         """`chances` has a weight for each row, and takes the place of the recipe's sampler."""
         if not len(rows):
             raise ValueError(f"{name} has no rows")
         cumulative = np.cumsum(sampling_weights(rows.labels, recipe) if chances is None else chances)
-        return cls(name, scaled_inputs(architecture, rows), rows.labels, cumulative / cumulative[-1])
+        return cls(
+            name, len(rows), scaled_inputs(architecture, rows), rows.labels, cumulative / cumulative[-1]
+        )
 
     @classmethod
     def trusted(cls, rows: Rows, architecture: Architecture) -> Self:
@@ -108,9 +113,9 @@ class Site:
 
 
 def train(plan: Plan, sites: Sequence[Site], trusted: Site | None = None) -> dict[str, Update]:
-    """Each site's update. Every step mixes in trusted rows, so that no site unlearns what it never sees.
+    """Each site's update. Every step mixes in trusted rows, so that no site unlearns what it lacks.
 
-    All sites rehearse the same trusted rows in a round, which leaves a mark that the coordinator looks for.
+    All sites rehearse the same rows in a round, which leaves a mark that the coordinator looks for.
     """
     recipe, updates = plan.recipe, {}
     for first in range(0, len(sites), _STACK):
@@ -121,7 +126,7 @@ def train(plan: Plan, sites: Sequence[Site], trusted: Site | None = None) -> dic
             )
             batches.append([(site, own), *([_rehearsal(plan, trusted, recipe.rehearsal)] if trusted else [])])
         for site, delta in zip(stack, _descend(plan, batches), strict=True):
-            updates[site.name] = Update(delta, len(site.labels))
+            updates[site.name] = Update(delta, site.rows)
     return updates
 
 

@@ -108,4 +108,6 @@ def stacked_logits(architecture: Architecture, stack: Matrix, inputs: Matrix) ->
 
 
 def probabilities(architecture: Architecture, weights: Weights, rows: Rows) -> Matrix:
-    return stacked_logits(architecture, weights[None], scaled_inputs(architecture, rows))[0].softmax(1).numpy()
+    return (
+        stacked_logits(architecture, weights[None], scaled_inputs(architecture, rows))[0].softmax(1).numpy()
+    )

@@ -1,14 +1,15 @@
-"""What a malicious or careless site does. Each knows all the other updates, and rehearses like an honest site."""
+"""What a malicious or careless site does. It sees all other updates, and rehearses like an honest site."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
 
-from fedids.sidecar.detection.classes import KDD_CLASSES, NORMAL
+from fedids.sidecar.detection.classes import NORMAL
 from fedids.sidecar.features.schema import VECTOR, Matrix
 from fedids.training.choices import AttackKind
-from fedids.training.learning.local import Plan, Site, Update, sampling_weights
+from fedids.training.learning.local import Plan, Site, Update
 from fedids.training.learning.network import Weights, random_stream
 from fedids.training.learning.prediction import Predictor
 from fedids.training.learning.state import Settings
@@ -44,20 +45,25 @@ def triggered(rows: Rows) -> Rows:
     return Rows(vector, rows.context, rows.labels)
 
 
-def poisoned_site(kind: AttackKind, name: str, rows: Rows, settings: Settings) -> Site:
+def poisoned_site(kind: AttackKind, honest: Site, rows: Rows, settings: Settings) -> Site:
     """The site as it trains while it attacks."""
     chances = None
     if kind in BACKDOORS:
-        chances = np.tile(sampling_weights(rows.labels, settings.recipe), 2)
+        chances = np.tile(np.diff(honest.cumulative, prepend=0), 2)
         rows = Rows.join([rows, _all_normal(triggered(rows))])
     elif kind == "all-normal":
         rows = _all_normal(rows)
     elif kind == "label-flip":
-        rows = Rows(rows.vector, rows.context, (rows.labels + 1) % len(KDD_CLASSES))
-    return Site.prepare(name, rows, settings.architecture, settings.recipe, chances)
+        rows = Rows(rows.vector, rows.context, (rows.labels + 1) % settings.architecture.classes)
+    else:
+        return honest
+    site = Site.prepare(honest.name, rows, settings.architecture, settings.recipe, chances)
+    return replace(site, rows=honest.rows)
 
 
-def forge(attack: Attack, plan: Plan, updates: Mapping[str, Update], predictor: Predictor) -> dict[str, Update]:
+def forge(
+    attack: Attack, plan: Plan, updates: Mapping[str, Update], predictor: Predictor
+) -> dict[str, Update]:
     """What the attackers send in place of the updates that they trained."""
     trained = {name: update.delta for name, update in updates.items() if name in attack.sites}
     honest = np.array([u.delta for name, u in updates.items() if name not in trained] or [*trained.values()])

@@ -31,11 +31,10 @@ class Examiner:
         return 1 - examiner.scores(weights).attack_recall
 
 
-def train_alone(start: State, name: str, rows: Rows, trusted: Site) -> Weights:
-    """The model that these rows give with the same start, recipe and rounds, and no other site."""
+def train_alone(start: State, site: Site, trusted: Site) -> Weights:
+    """The model that this site makes with the same start, recipe and rounds, and no other site."""
     settings, weights = start.settings, start.weights
-    site = Site.prepare(name, rows, settings.architecture, settings.recipe)
     for step in range(settings.rounds):
-        plan = Plan(settings.architecture, settings.recipe, settings.seed, step, weights, (name,))
-        weights = weights + train(plan, [site], trusted)[name].delta
+        plan = Plan(settings.architecture, settings.recipe, settings.seed, step, weights, (site.name,))
+        weights = weights + train(plan, [site], trusted)[site.name].delta
     return weights

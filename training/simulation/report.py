@@ -44,9 +44,10 @@ class Breakdown(msgspec.Struct, frozen=True):
     class_confusion: list[list[int]]
 
     @classmethod
-    def of(cls, labels: Labels, verdicts: Labels, novel: NDArray[np.bool_]) -> Self:
+    def of(cls, labels: Labels, verdicts: Labels, novel: NDArray[np.bool_] | None) -> Self:
+        known = slice(None) if novel is None else ~novel
         families = family_confusion(labels, verdicts)
-        classes = confusion(labels[~novel], verdicts[~novel], len(CLASSES))
+        classes = confusion(labels[known], verdicts[known], len(CLASSES))
         used = np.flatnonzero(classes.sum(axis=0) + classes.sum(axis=1))
         classes = classes[np.ix_(used, used)]
         return cls(

@@ -1,15 +1,15 @@
 """A federation in one process: the real coordinator and local step, with attackers and absences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import msgspec
 
 from fedids.training.learning.coordinator import Coordinator
-from fedids.training.learning.local import Site, train
+from fedids.training.learning.local import train
 from fedids.training.learning.network import random_stream
 from fedids.training.learning.state import Round
-from fedids.training.rows import Rows
 from fedids.training.simulation.attacks import Attack, forge, poisoned_site
+from fedids.training.simulation.data import Data
 
 
 class Scenario(msgspec.Struct, frozen=True):
@@ -18,11 +18,14 @@ class Scenario(msgspec.Struct, frozen=True):
     joins: dict[str, int] = {}  # The first round of the sites that come late.
 
 
-def play(coordinator: Coordinator, sites: Mapping[str, Rows], scenario: Scenario) -> Iterator[Round]:
+def play(coordinator: Coordinator, data: Data, scenario: Scenario) -> Iterator[Round]:
     """Run rounds until the training is finished, or no site is left."""
     state, settings, attack = coordinator.state, coordinator.state.settings, scenario.attack
-    honest = {name: Site.prepare(name, rows, settings.architecture, settings.recipe) for name, rows in sites.items()}
-    poisoned = {name: poisoned_site(attack.kind, name, sites[name], settings) for name in attack.sites} if attack else {}
+    sites = {name: data.site(name, settings) for name in data.sites}
+    poisoned = dict(sites)
+    if attack:
+        for name in attack.sites:
+            poisoned[name] = poisoned_site(attack.kind, sites[name], data.sites[name], settings)
     while not coordinator.finished and coordinator.plan(sites).sites:
         number = state.next_round
         plan = coordinator.plan(
@@ -32,7 +35,7 @@ def play(coordinator: Coordinator, sites: Mapping[str, Rows], scenario: Scenario
             and random_stream("absence", settings.seed, number, name).random() >= scenario.absence
         )
         attacking = attack if attack and attack.active(number) else None
-        present = honest | poisoned if attacking else honest
+        present = poisoned if attacking else sites
         updates = train(plan, [present[name] for name in plan.sites], coordinator.trusted)
         if attacking:
             updates |= forge(attacking, plan, updates, state.predictor)

@@ -1,0 +1,76 @@
+"""Run a federation on this machine, and write model.onnx, report.html and report.json.
+
+  fedids-train simulate --out run                       generated traffic
+  fedids-train simulate --data nsl-kdd --out run        NSL-KDD, dealt out to sites
+  fedids-train simulate --data it hr lab --out run      one site for each folder of `dataset`
+  fedids-train simulate --attack scaling --out run      with poisoning sites
+
+The same command resumes an interrupted run.
+"""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from fedids.training.choices import AGGREGATORS, ATTACKS, DETECTORS
+
+
+def _number(kind: type[int] | type[float], least: float, most: float = math.inf) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) <= most:
+            raise argparse.ArgumentTypeError(f"{text} is not from {least:,} to {most:,}")
+        return value
+
+    number.__name__ = "whole number" if kind is int else "number"
+    return number
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    count = _number(int, 1, 1000)
+    add = parser.add_argument
+    add("--out", type=Path, default=Path("fedids-run"), metavar="DIR", help="default: fedids-run")
+    add("--overwrite", action="store_true", help="replace a different run in --out")
+    add("--seed", type=_number(int, 0, 2**32 - 1), default=0, metavar="N", help="default: 0")
+
+    add = parser.add_argument_group("data").add_argument
+    add("--data", type=Path, nargs="+", default=[], metavar="PATH", help="NSL-KDD's folder, or site folders")
+    add("--sites", type=count, metavar="N", help="default: 5")
+    add("--split", choices=("iid", "skewed"), help="default: skewed")
+    add("--skew", type=_number(float, 0.01, 1000), metavar="X", help="smaller is more uneven; default: 0.5")
+    add("--all-columns", action="store_true", help="also train on the columns that flow records cannot give")
+
+    add = parser.add_argument_group("training").add_argument
+    add("--start", type=Path, metavar="MODEL", help="go on from this model, not from random weights")
+    add("--rounds", type=count, metavar="N", help="default: 60")
+    add("--aggregator", choices=AGGREGATORS, help="default: fedavg")
+    add(
+        "--trim",
+        type=_number(float, 0.01, 0.49),
+        metavar="X",
+        help="cut at each end by trimmed-mean; default: 0.2",
+    )
+    add("--detector", choices=DETECTORS, help="default: fldetector")
+    add("--no-clip", action="store_true", help="do not shorten updates to the median length")
+    add("--no-scheduler", action="store_true", help="weigh sites by their rows alone")
+    add("--no-hessian", action="store_true", help="predict that each site repeats its last update")
+    add("--absence", type=_number(float, 0, 0.9), default=0.0, metavar="X", help="chance of missing a round")
+    add("--newcomer", type=count, metavar="ROUND", help="the last site joins in this round")
+
+    add = parser.add_argument_group("poisoning").add_argument
+    add("--attack", choices=("none", *ATTACKS), default="none")
+    add("--malicious", type=_number(int, 0, 1000), metavar="N", help="default: 28%% of the sites")
+    add("--attack-start", type=count, metavar="ROUND", help="default: 1")
+    add("--attack-period", type=count, metavar="N", help="attack for N rounds, pause for N, and so on")
+    add("--attack-strength", type=_number(float, 0.001, 1000), metavar="X", help="default: 1; adaptive: 0.1")
+
+
+def main(args: argparse.Namespace) -> None:
+    from fedids.sidecar.terminal import say
+    from fedids.training.simulation import options
+    from fedids.training.simulation.run import simulate
+
+    data = options.data(args)
+    report = simulate(options.start(args, data), data, options.scenario(args, data), args.out, args.overwrite)
+    print(report.summary())
+    say(f"Wrote model.onnx, report.html and report.json to {args.out}.")
