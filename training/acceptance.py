@@ -16,7 +16,7 @@ from fedids.sidecar.detection.model import Model
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import Mask
 from fedids.sidecar.terminal import counted
-from fedids.training.generator.trusted import trusted_rows
+from fedids.training.generator.lessons import trusted_rows
 from fedids.training.labelling.dataset import Dataset
 from fedids.training.labelling.kinds import kind_name
 from fedids.training.labelling.labeller import PRESUMED

@@ -28,24 +28,20 @@ def read_labels(path: Path) -> list[Label]:
 def add_labels(path: Path, rows: Sequence[Cells]) -> None:
     """Append rows in the file's own column order and separator, which a spreadsheet may have changed."""
     content = path.read_bytes() if path.exists() else b""
-    if not content or not read_sheet(path, COLUMNS, is_kind).heading_line:
-        content = _ended(content) + ",".join(COLUMNS).encode() + b"\n"
-        headings, separator = list(COLUMNS), ","
+    if not content.strip():
+        content, headings, separator = ",".join(COLUMNS).encode(), list(COLUMNS), ","
     else:
         read_labels(path)  # A fault is best mended while the user is at it.
-        _, line, headings, _ = read_sheet(path, COLUMNS, is_kind)
-        separator = max(",;\t", key=content.splitlines()[line - 1].decode(errors="replace").count)
+        sheet = read_sheet(path, COLUMNS, is_kind)
+        heading_row = content.splitlines()[sheet.heading_line - 1].decode(errors="replace")
+        headings, separator = sheet.headings, max(",;\t", key=heading_row.count)
     if missing := [name for row in rows for name in row if row[name] and name not in headings]:
         raise InputError(f"{path} has no '{missing[0]}' column; add it to the headings")
     added = io.StringIO()
     table = csv.writer(added, delimiter=separator, lineterminator="\n")
     table.writerows([_inert(row.get(name, "")) for name in headings] for row in rows)
     with replacing(path, 0o640) as file:
-        file.write(_ended(content) + added.getvalue().encode())
-
-
-def _ended(content: bytes) -> bytes:
-    return content if content[-1:] in b"\r\n" else content + b"\n"
+        file.write(content.rstrip(b"\r\n") + b"\n" + added.getvalue().encode())
 
 
 def _inert(cell: str) -> str:

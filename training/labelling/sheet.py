@@ -30,6 +30,7 @@ _HEADING = {other: name for name, others in _OTHER_HEADINGS.items() for other in
 
 class Sheet(NamedTuple):
     path: Path
+    columns: Sequence[str]
     heading_line: int
     headings: list[str]
     rows: list[tuple[int, list[str]]]
@@ -48,6 +49,10 @@ class Sheet(NamedTuple):
             raise ValueError("it has more cells than there are headings; put text with a comma in quotes")
         if max(map(len, row)) > MAX_CELL:
             raise ValueError(f"a cell is longer than the limit of {MAX_CELL:,} characters")
+        conditions = set(self.columns) - {"note"}
+        ends_in_remark = len(row) < len(self.headings) and self.headings[len(row) - 1] not in conditions
+        if ends_in_remark and conditions & set(self.headings[len(row) :]):
+            raise ValueError("it ends at a remark; a # there begins a comment, which hides the later cells")
         return dict(zip(self.headings, row, strict=False))
 
 
@@ -60,11 +65,11 @@ def read_sheet(path: Path, columns: Sequence[str], is_label: Callable[[str], boo
         headings = _headings(row)
         if "label" in headings and len(set(headings) & set(columns)) > 1:
             _check(headings, columns, f"{path}, line {line}")
-            return Sheet(path, line, headings, rows[place + 1 :])
+            return Sheet(path, columns, line, headings, rows[place + 1 :])
         if any(map(is_label, row)):
             break
-    if not rows:
-        return Sheet(path, 0, list(columns), [])
+    if not rows:  # As a failed save leaves it. Training on would drop the labelled flows of old logs.
+        raise InputError(f"{path} is empty; restore it, or delete it to start afresh")
     raise InputError(f"{path} needs these headings above its first row: {','.join(columns)}")
 
 

@@ -58,6 +58,8 @@ def test_a_spreadsheets_file_reads_the_same_and_can_be_added_to(tmp_path, text):
     ("old", "new", "message"),
     [
         ("source", "sorce", "line 1: the heading 'sorce' is unknown"),
+        (CLEAN, "", "is empty"),
+        (CLEAN, "label,source,note,port\nclean,10.0.0.1,ticket #7,22", "hides the later cells"),
         ("port,from", "port,port", "two 'port' columns"),
         (CLEAN.splitlines()[0], "", "needs these headings"),
         ("T08:00Z", " 08:00", "line 2: .* has no time zone"),
