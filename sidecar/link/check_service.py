@@ -3,6 +3,7 @@
 import errno
 import http.client
 import os
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import closing
@@ -72,15 +73,22 @@ def _check_metrics(host: str, port: int) -> Finding:
     else:
         mend = "systemctl start fedids  (if it stops again: journalctl -u fedids)"
         return Finding("warn", "metrics", f"{where} is free, so the service is not running", mend)
-    if b"\nfedids_flows_total" in _metrics_page(host, port):
-        return Finding("ok", "metrics", f"the service answers at http://{where}/metrics")
-    return Finding("FAIL", "metrics", f"another program has {where} (see ss -ltnp)", _OTHER_PORT)
+    page = _metrics_page(host, port)
+    if "\nfedids_flows_total" not in page:
+        return Finding("FAIL", "metrics", f"another program has {where} (see ss -ltnp)", _OTHER_PORT)
+    if faults := re.findall(r'^fedids_fault\{part="(\w+)"\} 1', page, re.MULTILINE):
+        mend = (
+            "`journalctl -u fedids` names the cause. If it is a read-only file system, "
+            "add the folder as ReadWritePaths= with `systemctl edit fedids`."
+        )
+        return Finding("FAIL", "metrics", f"the running service reports faults: {', '.join(faults)}", mend)
+    return Finding("ok", "metrics", f"the service answers at http://{where}/metrics")
 
 
-def _metrics_page(host: str, port: int) -> bytes:
+def _metrics_page(host: str, port: int) -> str:
     try:
         with closing(http.client.HTTPConnection(host, port, timeout=5)) as connection:
             connection.request("GET", "/metrics")
-            return connection.getresponse().read(1 << 20)
+            return connection.getresponse().read(1 << 20).decode(errors="replace")
     except (OSError, http.client.HTTPException):
-        return b""
+        return ""
