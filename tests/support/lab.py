@@ -18,7 +18,7 @@ from pathlib import Path
 from fedids.sidecar.link import datasets
 from fedids.sidecar.link.command_socket import CommandSocket
 from fedids.sidecar.link.program import SHIPPED
-from support.programs import need, need_root
+from support.programs import BIN, need, need_root
 
 SERVER, SERVER6 = "192.0.2.10", "2001:db8::10"
 ATTACKER, ATTACKER6 = "192.0.2.66", "2001:db8::66"
@@ -83,6 +83,10 @@ class Lab(contextlib.ExitStack):
     def scan(self, ports="1-1000"):
         options = ["-n", "-Pn", "-sS", "-e", "eth0", "--host-timeout", "60s"]
         self.run("outside", need("nmap"), *options, "-S", ATTACKER, "-p", ports, SERVER)
+
+    def guess(self, source):
+        """Try passwords at the web server, one connection each."""
+        subprocess.run(self.traffic("guess", source, 100), check=True, timeout=120)
 
     def traffic(self, kind, source, *arguments):
         """The command for one of the clients in traffic.py."""
@@ -164,6 +168,23 @@ class Suricata:
         if self.process:
             self.process.terminate()
             self.process.wait(60)
+
+    @property
+    def fedids_options(self):
+        paths = {"eve": self.eve, "socket": self.socket, "alerts": self.folder / "alerts.json"}
+        return [
+            *(f"--{key}={path}" for key, path in paths.items()),
+            f"--state-dir={self.folder}/state",
+            "--metrics=off",
+        ]
+
+    def start_fedids(self, *options):
+        """Run the service on the sensor until the lab closes. Returns its alert file."""
+        command = self.lab.within(
+            "sensor", BIN / "fedids", "run", "--from-start", *self.fedids_options, *options
+        )
+        self.lab.enter_context(running(command))
+        return self.folder / "alerts.json"
 
     def ask(self, command, **arguments):
         with contextlib.closing(CommandSocket(self.socket, timeout=60)) as connection:

@@ -110,7 +110,7 @@ def test_scanning_a_capture_leaves_a_live_suricata_untouched(lab):
     logs_before = sorted(lab.folder.iterdir())
     socket_before = suricata.socket.stat().st_ino
 
-    # In a private view of the files, the live instance is the host's: its yaml and socket are the default ones.
+    # In a private view of the files, the live instance's yaml is the default one.
     as_installed = (
         'mount -t tmpfs tmpfs /run && mkdir /run/suricata && mount --bind "$1" /etc/suricata/suricata.yaml'
         ' && mount -t tmpfs tmpfs /var/log && "$2" scan "$3" && test "$(find /run /var/log ! -type d)" = ""'
