@@ -37,7 +37,7 @@ def resolver(s: Stage) -> list[Traffic]:
 
 
 def udp_server(s: Stage) -> list[Traffic]:
-    """Time, VPN, telephony, RADIUS and game servers: many clients, messages of one size, nearly all answered."""
+    """Time, VPN, telephony and game servers: many clients, messages of one size, nearly all answered."""
     rate = s.between(0.3, 500)
     n = s.fitting(rate)
     port, app = s.pick(

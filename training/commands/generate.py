@@ -1,0 +1,66 @@
+"""Write made-up traffic to stdout, as Suricata would log it.
+
+The traffic is that of a busy network: browsing, servers, monitoring, peer-to-peer and more.
+Each attack that you add is named on stderr. Nothing is sent on any network.
+
+    fedids-train generate --minutes 10 --attack port-scan | fedids scan -
+"""
+
+import argparse
+import sys
+
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.eve import addresses
+from fedids.sidecar.eve.flows import ends
+from fedids.sidecar.progress import progress_bar
+from fedids.sidecar.terminal import counted, say
+from fedids.training.generator.dice import Dice
+from fedids.training.generator.eve_lines import eve_lines
+from fedids.training.generator.scenes import ATTACKS, Scene, network, roles
+from fedids.training.generator.sensor import written_at
+
+MOST_FLOWS, MOST_MINUTES = 10_000_000, 7 * 24 * 60
+_BLOCK = 10_000
+_ATTACKS = {actor.__name__.replace("_", "-"): actor for actor in ATTACKS}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--minutes", type=float, default=10, help="length of the traffic (default: 10)")
+    parser.add_argument("--rate", type=float, default=50, help="ordinary flows a second (default: 50)")
+    parser.add_argument(
+        "--attack",
+        action="append",
+        default=[],
+        choices=_ATTACKS,
+        metavar="KIND",
+        help=f"add an attack; may be repeated. One of: {', '.join(_ATTACKS)}",
+    )
+    parser.add_argument("--live", action="store_true", help="in the order of a live Suricata, not of start")
+    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same log (default: 0)")
+
+
+def main(args: argparse.Namespace) -> None:
+    if not 0 < args.minutes <= MOST_MINUTES:
+        raise InputError(f"--minutes must be above 0 and at most {MOST_MINUTES:,}")
+    if not 0 <= args.minutes * 60 * args.rate <= MOST_FLOWS:
+        raise InputError(f"--rate must be at least 0, and make at most {MOST_FLOWS:,} flows in that time")
+    if args.seed < 0:
+        raise InputError("--seed must be at least 0")
+    scene = network(args.seed, args.minutes * 60, args.rate, [_ATTACKS[name] for name in args.attack])
+    _name_attacks(scene, args.attack)
+    flows = scene.flows
+    written = written_at(flows, Dice(args.seed)) if args.live else ends(flows)
+    order = (written if args.live else flows["start"]).argsort(kind="stable")
+    with progress_bar("Writing", len(flows), "flow") as advance:
+        for first in range(0, len(flows), _BLOCK):
+            rows = order[first : first + _BLOCK]
+            sys.stdout.buffer.writelines(eve_lines(flows.take(rows), written[rows]))
+            advance(len(rows))
+    say(f"Wrote {counted(len(flows), 'flow')}.")
+
+
+def _name_attacks(scene: Scene, names: list[str]) -> None:
+    for role, name in enumerate(names, len(scene.cast) - len(names)):
+        own = scene.flows[roles(scene.flows) == role]
+        src, dest = (addresses.text(own[side][0]) for side in ("src", "dest"))
+        say(f"{name}: {counted(len(own), 'flow')}, the first from {src} to {dest}")
