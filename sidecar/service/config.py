@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from fedids.sidecar.errors import InputError
 DEFAULT_FILE = Path("/etc/fedids/fedids.toml")
 DEFAULT_METRICS = "127.0.0.1:9464"
 MAX_BYTES = 1 << 20
+NEED_RESTART = ("eve", "state_dir", "metrics", "socket")
 
 Seconds = Annotated[int, msgspec.Meta(ge=1, le=30 * 86400)]
 
@@ -177,8 +179,12 @@ def _check(config: Config) -> None:
         raise ValueError("block: blocking goes through Suricata, so set socket too")
     if re.search(r"[*?]", str(config.eve.parent)):
         raise ValueError("eve: only the file's name may be a pattern, not its folder")
-    alerts, eve = config.alerts.resolve(), config.eve.resolve()
-    if alerts.parent == eve.parent and fnmatchcase(alerts.name, eve.name):
+    for key, path in (("eve", config.eve), ("alerts", config.alerts)):
+        if os.path.isdir(path):
+            raise ValueError(f"{key}: {path} is a folder; name the file, such as {path / key}.json")
+    alerts, eve = (Path(os.path.realpath(path)) for path in (config.alerts, config.eve))
+    names = (eve.name, f"{eve.name}[._-][0-9]*")  # The second is a rotated log's.
+    if alerts == eve or (alerts.parent == eve.parent and any(fnmatchcase(alerts.name, n) for n in names)):
         raise ValueError(
             "alerts: it is one of the files that eve names; fedids never writes to Suricata's log"
         )

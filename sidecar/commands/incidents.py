@@ -1,0 +1,68 @@
+"""List recent incidents from the alert file and its rotated copies, the newest last.
+
+Each incident is shown once, as it was last reported. Its id is what `fedids-train label` takes.
+"""
+
+import argparse
+import re
+import sys
+import time
+from ipaddress import ip_address
+
+import msgspec
+
+from fedids.sidecar.detection.classes import ATTACK_FAMILIES
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.service import config
+from fedids.sidecar.terminal import counted, say
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("words", nargs="*", metavar="ID|ADDRESS", help="only these incidents, or those of these hosts")
+    add("--since", type=_seconds, metavar="AGE", help="only those active within this time: 30m, 12h, 7d")
+    add("--family", choices=ATTACK_FAMILIES, help="only this family")
+    add("--limit", type=int, default=20, metavar="N", help="the newest N (default: 20; 0 is all)")
+    add("--format", choices=["table", "json"], default="table", help="json is one object a line")
+    config.add_options(parser, "alerts")
+
+
+def main(args: argparse.Namespace) -> None:
+    from fedids.sidecar.detection.alert_record import table
+    from fedids.sidecar.service.history import latest_reports
+
+    if args.limit < 0:
+        raise InputError(f"--limit is {args.limit}; it must be 0 or more")
+    since = time.time() - args.since if args.since else float("-inf")
+    wanted = set(map(_canonical, args.words))
+    alerts = config.from_arguments(args).alerts
+    found = [
+        incident
+        for incident in latest_reports(alerts)
+        if incident.last >= since
+        and args.family in (None, incident.family)
+        and (not wanted or wanted & {incident.id, _canonical(incident.src_ip), _canonical(incident.dest_ip)})
+    ]
+    shown = found[-args.limit :]
+    if args.format == "json":
+        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(shown))
+    elif shown:
+        print(table(shown))
+    sys.stdout.flush()
+    more = f"; showing the newest {len(shown)} (--limit 0 shows all)" if len(shown) < len(found) else ""
+    say(f"{counted(len(found), 'incident')} in {alerts}{more}")
+
+
+def _canonical(word: str) -> str:
+    try:
+        return str(ip_address(word))
+    except ValueError:
+        return word.lower()
+
+
+def _seconds(text: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age such as 30m, 12h or 7d")
+    return float(found[1]) * _UNITS[found[2]]

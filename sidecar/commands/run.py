@@ -1,0 +1,43 @@
+"""Follow Suricata's log, and write an alert for each incident.
+
+Every option can also stand in a TOML file (--config); an option wins over the file.
+SIGHUP reads the settings again. SIGTERM or Ctrl-C saves the state and stops.
+"""
+
+import argparse
+
+from fedids.sidecar.service import config
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    config.add_options(parser)
+    parser.add_argument("--check", action="store_true", help="check the settings, print them and exit")
+
+
+def main(args: argparse.Namespace) -> None:
+    if args.check:
+        _check(config.from_arguments(args))
+        return
+    from fedids.sidecar.service.doorbell import Doorbell
+
+    doorbell = Doorbell()  # Before the slow imports, so that an early signal is not fatal.
+    from fedids.sidecar.service.loop import Service
+
+    Service(lambda: config.from_arguments(args), doorbell).run()
+
+
+def _check(settings: config.Config) -> None:
+    import msgspec
+
+    from fedids.sidecar.service import model_watch, startup
+    from fedids.sidecar.terminal import printable, say
+
+    startup.policy(settings)
+    model, problem = model_watch.best_usable(settings)
+    for key, value in msgspec.structs.asdict(settings).items():
+        if value is not None:
+            print(printable(f"{key} = {msgspec.json.encode(value, enc_hook=str).decode()}"))
+    say(
+        f"The settings are valid. The model is {model.id}"
+        + (f", because fedids {problem}" if problem else "")
+    )

@@ -1,0 +1,25 @@
+"""What is wrong now, by part. Each fault is said once when it begins and once when it ends."""
+
+from fedids.sidecar.terminal import say
+
+_RECOVERED = {
+    "log": "The log can be read now",
+    "alerts": "The alert file can be written again",
+    "state": "The state can be saved again",
+    "model": "",
+    "config": "",
+}
+
+
+class Faults:
+    def __init__(self) -> None:
+        self.current = dict.fromkeys(_RECOVERED, "")
+
+    def set(self, part: str, problem: str) -> None:
+        """An empty problem means that the part works."""
+        if problem != self.current[part] and (message := problem or _RECOVERED[part]):
+            say(message)
+        self.current[part] = problem
+
+    def summary(self) -> str:
+        return "; ".join(filter(None, self.current.values()))

@@ -1,0 +1,141 @@
+"""The service's Prometheus metrics. No address is ever a label."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+    start_http_server,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from fedids.sidecar.detection.classes import ATTACK_FAMILIES
+from fedids.sidecar.detection.detector import Detector, Outcome
+from fedids.sidecar.detection.incident import Incident
+from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.eve.flows import SECOND, Flows
+from fedids.sidecar.features.extractor import typical_end
+from fedids.sidecar.link.keeper import Link, Status
+from fedids.sidecar.service.faults import Faults
+from fedids.sidecar.service.follower import Losses
+
+_BATCH_SECONDS = (0.0005, 0.001, 0.002, 0.003, 0.004, 0.005, 0.006, 0.008, 0.01, 0.02, 0.05, 0.1, 0.5)
+_DELAY_SECONDS = (1, 5, 10, 20, 30, 45, 60, 90, 120, 300, 660, 1800, 3600)
+
+
+class Metrics(Collector):
+    """Counts what the loop tells it, and reads the counters that the parts keep when it is scraped."""
+
+    def __init__(
+        self, decoder: Decoder, detector: Detector, losses: Losses, faults: Faults, link: Link | None
+    ) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._decoder, self._detector, self._losses = decoder, detector, losses
+        self._faults, self._link = faults, link
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+        self._decode = self._histogram("decode", "Time to turn a batch of lines into flows.")
+        self._feature = self._histogram("feature", "Time to build a batch's features.")
+        self._inference = self._histogram("inference", "Time that the model takes for a batch.")
+        self._verdict = self._histogram("verdict", "Time from reading a batch to its verdicts.")
+        self._delay = self._histogram(
+            "record_delay", "Time from a flow's end to its being read; the median of a batch.", _DELAY_SECONDS
+        )
+        self._flagged = self._counter("flagged_flows", "Flows that the model flagged.")
+        self._allowed = self._counter("allowed_flows", "Flagged flows that the allow-list covers.")
+        self._alerts = self._counter("alerts", "Alerts raised, updates included.", "family")
+        self._incidents = self._counter("incidents", "New incidents.", "family")
+        self._open = self._gauge("open_incidents", "Incidents that are not over yet.", "family")
+        self._lag_bytes = self._gauge("lag_bytes", "Bytes of the log that are not read yet.")
+        self._lag_seconds = self._gauge("lag_seconds", "Age of the oldest unread line; 0 if there is none.")
+        self._last_flow = self._gauge("last_flow_timestamp_seconds", "When a flow was last scored.")
+        self._gauge("sort_wait_seconds", "Time that a record is held for sorting. The service holds none.")
+        self._last_flow.set_to_current_time()
+        for family in ATTACK_FAMILIES:
+            for metric in (self._alerts, self._incidents, self._open):
+                metric.labels(family)
+
+    def serve(self, host: str, port: int) -> int:
+        """Returns the port, which the system chooses if `port` is 0."""
+        server, _ = start_http_server(port, host, self.registry)
+        return server.server_port
+
+    def note_batch(
+        self, flows: Flows, outcome: Outcome, decode_seconds: float, verdict_seconds: float
+    ) -> None:
+        self._decode.observe(decode_seconds)
+        self._feature.observe(outcome.feature_seconds)
+        self._inference.observe(outcome.inference_seconds)
+        self._verdict.observe(verdict_seconds)
+        self._delay.observe(max(0, time.time() - typical_end(flows) / SECOND))
+        self._flagged.inc(outcome.flagged)
+        self._allowed.inc(outcome.suppressed)
+        self._last_flow.set_to_current_time()
+        for incident in outcome.reports:
+            self._alerts.labels(incident.family).inc()
+            self._incidents.labels(incident.family).inc(not incident.update)
+
+    def note_open(self, incidents: list[Incident]) -> None:
+        counts = Tally(incident.family for incident in incidents)
+        for family in ATTACK_FAMILIES:
+            self._open.labels(family).set(counts[family])
+
+    def note_lag(self, unread: int, seconds: float) -> None:
+        self._lag_bytes.set(unread)
+        self._lag_seconds.set(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        decoder, losses, model = self._decoder, self._losses, self._detector.model
+        yield _total("lines", "Lines read.", decoder.lines + losses.long_lines)
+        yield _total("flows", "Flow records read and scored.", decoder.flows)
+        yield _total("bad_lines", "Lines skipped as unreadable.", decoder.bad_lines + losses.long_lines)
+        yield _total("log_truncations", "Times that the log was truncated in place.", losses.truncations)
+        yield _total(
+            "lost_bytes", "Bytes seen in the log that were gone before being read.", losses.lost_bytes
+        )
+        fault = GaugeMetricFamily("fedids_fault", "1 while this part is failing.", labels=["part"])
+        for part, problem in self._faults.current.items():
+            fault.add_metric([part], bool(problem))
+        yield fault
+        info = GaugeMetricFamily("fedids_model_info", "The model in service.", labels=["id", "name"])
+        info.add_metric([model.id, model.info.name], 1)
+        yield info
+        if self._link:
+            yield from _link_metrics(self._link.status)
+
+    def _histogram(self, name: str, about: str, buckets: tuple[float, ...] = _BATCH_SECONDS) -> Histogram:
+        return Histogram(f"fedids_{name}_seconds", about, buckets=buckets, registry=self.registry)
+
+    def _counter(self, name: str, about: str, *labels: str) -> Counter:
+        return Counter(f"fedids_{name}", about, labels, registry=self.registry)
+
+    def _gauge(self, name: str, about: str, *labels: str) -> Gauge:
+        return Gauge(f"fedids_{name}", about, labels, registry=self.registry)
+
+
+def _total(name: str, about: str, value: int) -> Metric:
+    return CounterMetricFamily(f"fedids_{name}", about, value)
+
+
+def _link_metrics(status: Status) -> Iterator[Metric]:
+    for name, about, value in (
+        ("connected", "1 while Suricata's socket answers and has fedids's datasets.", status.connected),
+        ("listed_hosts", "Attackers that Suricata is alerting on.", status.listed),
+        ("blocked_hosts", "Attackers that Suricata is told to drop.", status.blocked),
+    ):
+        yield GaugeMetricFamily(f"fedids_suricata_{name}", about, value)
+    yield _total("suricata_connections", "Connections made to Suricata's socket.", status.connections)
+    yield _total("suricata_errors", "Failed connections and commands.", status.errors)
+    yield _total(
+        "suricata_turned_away", "Attackers not listed because a dataset was full.", status.turned_away
+    )

@@ -1,0 +1,106 @@
+"""Installed models, kept in the state directory as a stack: the top one is in service."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from fedids.sidecar.atomic import replacing
+from fedids.sidecar.detection.model import BUNDLED, Model
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.service import stored
+
+FORMAT = 1
+KEPT = 10
+
+
+class Installed(msgspec.Struct, frozen=True):
+    id: str
+    file: Annotated[str, msgspec.Meta(pattern=r"^[\w.-]+\.onnx$")]
+    time: float
+
+
+class _Index(msgspec.Struct):
+    format: int
+    models: list[Installed]
+
+
+def index_path(state_dir: Path) -> Path:
+    return state_dir / "models" / "index.json"
+
+
+def installed(state_dir: Path) -> list[Installed]:
+    """The installed models, the one in service first."""
+    path = index_path(state_dir)
+    try:
+        return stored.decode(path.read_bytes(), _Index, FORMAT, path).models
+    except FileNotFoundError:
+        return []
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged ({error}); remove it and install the model again") from error
+
+
+def paths(state_dir: Path) -> list[Path]:
+    """The file of the model in service, then those that it replaced, down to the bundled one."""
+    return [*(index_path(state_dir).with_name(model.file) for model in installed(state_dir)), BUNDLED]
+
+
+def in_service(state_dir: Path) -> Path:
+    return paths(state_dir)[0]
+
+
+def install(source: Path, state_dir: Path) -> Installed:
+    """Check a model and put it in service. A running sidecar picks it up within about a second."""
+    model = Model(source)
+    with _locked(state_dir):
+        entry = Installed(
+            model.id, "".join(c if c.isalnum() else "-" for c in model.id) + ".onnx", time.time()
+        )
+        copy = index_path(state_dir).with_name(entry.file)
+        with replacing(copy) as file:
+            os.fchmod(file.fileno(), 0o644)  # The service runs as another user, whatever the umask is here.
+            file.write(source.read_bytes())
+        earlier = [other for other in installed(state_dir) if other.file != entry.file]
+        _save(state_dir, [entry, *earlier][:KEPT])
+    return entry
+
+
+def roll_back(state_dir: Path) -> Installed:
+    """Take the model in service out, and return it. The one before it takes its place."""
+    if not index_path(state_dir).exists():
+        raise InputError(f"no model was installed in {state_dir}, so the bundled one is in service")
+    with _locked(state_dir):
+        models = installed(state_dir)
+        if not models:
+            raise InputError("the bundled model is in service, and there is none before it")
+        _save(state_dir, models[1:])
+    return models[0]
+
+
+def _save(state_dir: Path, models: list[Installed]) -> None:
+    path = index_path(state_dir)
+    dropped = {model.file for model in installed(state_dir)} - {model.file for model in models}
+    with replacing(path) as file:
+        os.fchmod(file.fileno(), 0o644)
+        file.write(msgspec.json.encode(_Index(FORMAT, models)))
+    for name in dropped:
+        path.with_name(name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(state_dir: Path) -> Iterator[None]:
+    folder = index_path(state_dir).parent
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o755)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

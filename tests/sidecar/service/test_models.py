@@ -1,0 +1,86 @@
+"""`fedids model`, and the running service picking its changes up."""
+
+import onnx
+import pytest
+
+from fedids.sidecar.detection.model import BUNDLED, Model
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.service import model_store
+from support import records
+from support.programs import run
+from support.sidecar import wait_for
+
+
+def variant(folder, number):
+    """The bundled model under another id."""
+    model, path = onnx.load(BUNDLED), folder / f"model-{number}.onnx"
+    model.doc_string = str(number)
+    onnx.save(model, path)
+    return path
+
+
+def in_service(sidecar):
+    return sidecar.samples("fedids_model_info")[0].labels["id"]
+
+
+def test_the_service_changes_model_without_losing_a_flow(sidecar, log, tmp_path):
+    new, written = variant(tmp_path, 1), 0
+    sidecar.start()
+
+    def traffic_until(model_id):
+        nonlocal written
+        log.write(records.lines(records.browsing(written, count=10)))
+        written += 10
+        return in_service(sidecar) == model_id
+
+    assert run("fedids", "model", "install", new, "--config", sidecar.config).returncode == 0
+    wait_for(lambda: traffic_until(Model(new).id))
+    log.write(records.lines(records.scan(written)))
+    assert sidecar.wait_for_alerts(1)[0]["fedids"]["model"] == Model(new).id
+    listing = run("fedids", "model", "--state-dir", sidecar.state_dir, "list").stdout.splitlines()
+    assert [line.split()[:2] for line in listing[1:]] == [[Model(new).id, "in"], [Model().id, "standby"]]
+
+    assert run("fedids", "model", "rollback", "--state-dir", sidecar.state_dir).returncode == 0
+    wait_for(lambda: traffic_until(Model().id))
+    sidecar.wait_for_flows(written + 1000)
+    assert run("fedids", "model", "rollback", "--state-dir", sidecar.state_dir).returncode == 2
+
+
+def test_a_pinned_file_that_breaks_leaves_the_old_model_in_service(sidecar, tmp_path):
+    pinned = variant(tmp_path, 1)
+    old = Model(pinned).id
+    sidecar.start("--model", pinned)
+    pinned.write_bytes(b"half a download")
+    sidecar.wait_to_say(f"Model {old} stays in service")
+    assert (in_service(sidecar), sidecar.metric("fedids_fault", part="model")) == (old, 1)
+    variant(tmp_path, 2).replace(pinned)
+    sidecar.wait_to_say(f"Model {Model(pinned).id} is in service")
+    wait_for(lambda: sidecar.metric("fedids_fault", part="model") == 0)
+
+
+def test_a_start_falls_back_past_a_damaged_installed_model(sidecar, tmp_path):
+    first, _ = (model_store.install(variant(tmp_path, number), sidecar.state_dir) for number in (1, 2))
+    model_store.in_service(sidecar.state_dir).write_bytes(b"")
+    assert f"Using {first.id} instead" in sidecar.start().said
+    assert "broken" in run("fedids", "model", "list", "--config", sidecar.config).stdout
+
+
+def test_a_broken_file_is_not_installed(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(BUNDLED.read_bytes()[:1000])
+    with pytest.raises(InputError, match="cannot use the model"):
+        model_store.install(tmp_path / "model.onnx", tmp_path)
+    assert model_store.in_service(tmp_path) == BUNDLED
+
+
+def test_installing_is_refused_while_a_model_is_pinned(sidecar):
+    sidecar.configure(model=BUNDLED)
+    done = run("fedids", "model", "install", BUNDLED, "--config", sidecar.config)
+    assert (done.returncode, "pins" in done.stderr) == (2, True)
+
+
+def test_only_the_newest_models_are_kept_each_once(tmp_path):
+    ids = [model_store.install(variant(tmp_path, n), tmp_path).id for n in [*range(12), 5, 5]]
+    assert [model.id for model in model_store.installed(tmp_path)] == [
+        ids[n] for n in (5, 11, 10, 9, 8, 7, 6, 4, 3, 2)
+    ]
+    assert len(list((tmp_path / "models").glob("*.onnx"))) == model_store.KEPT
