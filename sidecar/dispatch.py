@@ -18,8 +18,7 @@ _TRAINING_LIBRARIES = {"cryptography", "jinja2", "nvflare", "onnx", "torch", "ya
 
 
 def dispatch(program: str, description: str, package: str, commands: Mapping[str, str]) -> int:
-    # numpy's BLAS would start a thread per core that the pipeline never uses.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _prepare_for_batches()
     try:
         code = _run(program, description, package, commands)
         sys.stdout.flush()
@@ -41,6 +40,14 @@ def dispatch(program: str, description: str, package: str, commands: Mapping[str
         return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+
+
+def _prepare_for_batches() -> None:
+    # numpy's BLAS would start a thread per core that the pipeline never uses.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # glibc hands freed memory back to the kernel, and each batch would fault it in again. Once it
+    # has seen a block of this size freed, it keeps up to twice as much (mallopt(3), dynamic threshold).
+    bytes(8 << 20)
 
 
 def _run(program: str, description: str, package: str, commands: Mapping[str, str]) -> int:

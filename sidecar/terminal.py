@@ -1,6 +1,7 @@
 """Messages for people. They go to stderr, and text from a log cannot steer the terminal."""
 
 import sys
+from contextlib import suppress
 
 
 def printable(text: str) -> str:
@@ -9,7 +10,8 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # A full disk under stderr must not stop the service.
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def counted(number: int, noun: str) -> str:

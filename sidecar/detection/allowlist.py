@@ -148,7 +148,7 @@ def _parse(text: str, where: str) -> _Entry:
 def _add_word(entry: _Entry, word: str, keyword: str) -> None:
     if word in ATTACK_FAMILIES:
         entry.families.append(FAMILIES.index(word))
-    elif ports := _PORTS.fullmatch(word.removesuffix(".0")):
+    elif ports := _PORTS.fullmatch(word.removesuffix(".0") if keyword == "port" else word):
         low, high = int(ports[1]), int(ports[2] or ports[1])
         if not low <= high <= 65535:
             raise ValueError(f"{word!r} is not a port or a range of ports")

@@ -17,7 +17,7 @@ from fedids.sidecar.detection.incident import Incident
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.detection.model_format import Thresholds
 from fedids.sidecar.detection.tally import FLAGGED, Flagged
-from fedids.sidecar.eve.flows import Flows
+from fedids.sidecar.eve.flows import Flows, raw
 from fedids.sidecar.features.extractor import CLOCK_SLACK, Arrays, Extractor, typical_end
 from fedids.sidecar.features.schema import Matrix
 
@@ -142,7 +142,7 @@ def _flag(flows: Flows, probabilities: Matrix, threshold: float) -> Flagged:
     candidates = probabilities.take(rows, 0)
     candidates[:, NORMAL] = 0
     flagged = np.empty(len(rows), FLAGGED)
-    flows.take(rows, out=flagged["flow"], mode="clip")
+    raw(flagged["flow"])[:] = raw(flows).take(rows)
     flagged["verdict"], flagged["score"] = candidates.argmax(1), scores.take(rows)
     return flagged
 

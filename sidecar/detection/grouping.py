@@ -113,7 +113,7 @@ class Grouper:
             unclaimed[rows[:count]] = False
             yield _Opening(int(start[groups.row_at[place]]), int(party), own[:count])
             enough = enough[enough.searchsorted(begins[place] + count) :]
-        self._pending = pool.compress(unclaimed)[-MOST_PENDING:].copy()
+        self._pending = pool.take(np.flatnonzero(unclaimed)[-MOST_PENDING:])
 
     def _by_party(self, flagged: Flagged) -> Groups:
         return Groups(address_keys(flagged["flow"][self.scope.party]))

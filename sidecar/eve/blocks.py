@@ -8,7 +8,7 @@ from io import BufferedIOBase
 
 from fedids.sidecar.eve.decoder import MAX_LINE
 
-BLOCK = 512 << 10
+BLOCK = 256 << 10
 
 # A JSON array, or a record whose opening brace stands alone on its line.
 _SPREAD_OUT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")

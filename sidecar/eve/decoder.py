@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from fedids.sidecar.eve import columns
+from fedids.sidecar.eve.columns import to_flows
 from fedids.sidecar.eve.events import Event, Kind, Signature
 from fedids.sidecar.eve.flows import Flows
 from fedids.sidecar.eve.logins import RefusedLogins
@@ -45,10 +45,10 @@ class Decoder:
         """The flow records among these whole lines, in the order of the lines."""
         try:
             events = _EVENTS.decode_lines(block)
-            flows = _flows_among(events)
+            flows = to_flows(events)
         except _UNREADABLE:
             events = self._readable_events(block)
-            flows = _flows_among(events)
+            flows = to_flows(events)
         if len(flows) < len(events):
             self._note_others(events)
         self.logins.credit(flows)
@@ -80,10 +80,6 @@ class Decoder:
         return events
 
 
-def _flows_among(events: list[Event]) -> Flows:
-    return columns.to_flows([event for event in events if event.event_type == "flow"])
-
-
 def _decode_line(line: bytes) -> list[Event]:
     if len(line) >= MAX_LINE:
         raise ValueError(f"it is longer than the limit of {MAX_LINE >> 20} MB")
@@ -99,9 +95,7 @@ def _decode_line(line: bytes) -> list[Event]:
         if _KIND.decode(brace + rest).event_type == "flow":
             raise
         return []  # A sound record of another type, whose keys mean something else.
-    for event in events:
-        if event.event_type == "flow":
-            columns.check(event)
+    to_flows(events)
     return events
 
 

@@ -8,21 +8,21 @@ from msgspec import Meta, Struct
 Byte = Annotated[int, Meta(ge=0, le=255)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Name = Annotated[str, Meta(max_length=200)]
 Time = Annotated[datetime, Meta(tz=True)]
 
 
 class Counters(Struct, gc=False):
-    start: Time
     pkts_toserver: Count
     pkts_toclient: Count
     bytes_toserver: Count
     bytes_toclient: Count
-    # Suricata logs a negative age where a capture's clock ran backwards.
-    age: Annotated[int, Meta(ge=-(2**62), le=2**62)] | None = None
+    start: Time
     end: Time | None = None
+    age: int | None = None
 
 
-class Tcp(Struct, frozen=True, gc=False):
+class Tcp(Struct, gc=False):
     tcp_flags_ts: str = "00"
     tcp_flags_tc: str = "00"
 
@@ -53,12 +53,12 @@ class Event(Kind, gc=False):
     src_port: Port | None = 0
     dest_ip: str = ""
     dest_port: Port | None = 0
-    proto: str | int = ""
+    proto: Name | int = ""
     icmp_type: Byte | None = 0
     icmp_code: Byte | None = 0
-    app_proto: str | None = ""
+    app_proto: Name | None = ""
     flow: Counters | None = None
-    tcp: Tcp | None = Tcp()
+    tcp: Tcp | None = None
     ftp: Ftp | None = None
     http: Http | None = None
     alert: Alert | None = None

@@ -57,11 +57,16 @@ APPS = (
 )
 
 
+def raw(records: NDArray[np.void]) -> NDArray[np.void]:
+    """The same memory without field names. numpy copies that many times faster."""
+    return records.view((np.void, records.itemsize))
+
+
 def join(batches: list[Flows]) -> Flows:
-    """The batches end to end. numpy copies raw records many times faster than it copies fields."""
-    dtype = batches[0].dtype if batches else FLOW
-    raw = np.dtype((np.void, dtype.itemsize))
-    return np.concatenate([np.empty(0, raw), *(batch.view(raw) for batch in batches)]).view(dtype)
+    """The batches end to end."""
+    if not batches:
+        return np.empty(0, FLOW)
+    return np.concatenate(list(map(raw, batches))).view(batches[0].dtype)
 
 
 def ends(flows: Flows) -> NDArray[np.int64]:

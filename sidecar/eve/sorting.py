@@ -12,8 +12,8 @@ from fedids.sidecar.eve.flows import join
 
 Records = NDArray[np.void]
 
-RUN_BYTES = 4 << 20
-PAGE = 128  # Records. Merging holds about one page of each run.
+RUN_BYTES = 2 << 20
+PAGE = 64  # Records. Merging holds about one page of each run.
 BATCH = 4096
 _MOST_HELD = 1 << 18  # Reached only if this many records have the same key.
 

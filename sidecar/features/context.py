@@ -54,10 +54,10 @@ _IS_LOGIN_PORT[list(_LOGIN_PORTS)] = _IS_DISCOVERY_PORT[list(_DISCOVERY_PORTS)] 
 class Context:
     def __init__(self) -> None:
         self.windows = {
-            "target": FadingSums(1 << 17, Window(MINUTE, 0), Window(HOUR, 4)),
-            "pair": FadingSums(1 << 16, Window(10 * MINUTE, 2)),
+            "target": FadingSums(1 << 16, Window(MINUTE, 0), Window(HOUR, 4)),
+            "pair": FadingSums(1 << 15, Window(10 * MINUTE, 2)),
             "sweep": FadingSums(1 << 15, Window(MINUTE, 1), Window(4 * HOUR, 4)),
-            "source": FadingSums(1 << 15, Window(10 * MINUTE, 3)),
+            "source": FadingSums(1 << 14, Window(10 * MINUTE, 3)),
             "dest": FadingSums(1 << 15, Window(10, 2), Window(10 * MINUTE, 6)),
         }
 

@@ -17,9 +17,11 @@ from fedids.sidecar.features.slots import Slots
 Seconds = NDArray[np.float64]
 
 # Within a batch, weights grow with time instead of fading, so that one running sum does the work.
-# They start again after this many spans, before they swamp the precision of that sum.
-_ERA = 14.0
-_FADED = np.float32(-80)
+# They start again after _ERA spans, before that sum can overflow. It is kept in fixed point,
+# which numpy adds five times as fast as floats, so values must lie between 0 and 1,000.
+_ERA = 12.0
+_FIXED_POINT = np.float32(1 << 22)
+_FADED = np.float32(-40)  # The lowest exponent. Denormal numbers are slow.
 
 
 class Window(NamedTuple):
@@ -70,10 +72,10 @@ class FadingSums:
                 rows.take(groups.row_at, 1), (times - starts[0]) / window.span, is_first, runs
             )
             sums *= _fade(lateness, window.span)
-            earlier = (stored.take(slots, 0).T * known).take(runs.of_place, 1)
+            earlier = np.multiply(stored.take(slots, 0).T, known, order="C").take(runs.of_place, 1)
             earlier *= _fade(idle, window.span)
             sums += earlier
-            stored[slots] = sums.take(runs.lasts, 1).T
+            _as_records(stored).put(slots, _as_records(sums.T.take(runs.lasts, 0)))
             results.append(sums.take(groups.place_of, 1))
         newest = self._newest[slots] = now.take(runs.lasts)
         # The last window's count is the measure of a key: this is when it will have faded to 1.
@@ -92,26 +94,29 @@ class FadingSums:
         return [self._slots.tags, self._slots.worth, self._newest, *self._sums]
 
 
+def _as_records(matrix: Matrix) -> NDArray[np.void]:
+    """Each row as one item, which numpy moves much faster."""
+    return matrix.view((np.void, matrix.strides[0])).reshape(-1)
+
+
 def _fade(seconds_ago: NDArray[np.float32], span: float) -> NDArray[np.float32]:
-    # The floor keeps results out of the denormal range, where arithmetic is slow.
-    weights: NDArray[np.float32] = np.exp(np.maximum(seconds_ago * np.float32(1 / span), _FADED / 2))
+    weights: NDArray[np.float32] = np.exp(np.maximum(seconds_ago * np.float32(1 / span), _FADED))
     return weights
 
 
 def _running_sums(values: Matrix, spans: Seconds, is_first: NDArray[np.bool_], groups: _Runs) -> Matrix:
     """For each place, the faded sum of its group's values up to it. `spans` is time, in spans."""
     era = np.floor(spans / _ERA)
-    growth = np.exp((spans - era * _ERA).astype(np.float32))
-    totals = np.zeros((len(values), len(spans) + 1))
-    np.cumsum(values * growth, 1, np.float64, totals[:, 1:])
+    growth = np.exp((spans - era * _ERA).astype(np.float32)) * _FIXED_POINT
+    totals = np.empty((len(values), len(spans) + 1), np.int64)
+    totals[:, 0], totals[:, 1:] = 0, values * growth
+    totals.cumsum(1, out=totals)
     runs = _Runs.beginning_at(is_first | (np.diff(era, prepend=0) != 0)) if era.any() else groups
     before = totals.take(runs.firsts, 1)
-    if runs is not groups:
-        continued = np.flatnonzero(~is_first.take(runs.firsts))
-        eras_passed = era[runs.firsts[continued]] - era[runs.firsts[continued - 1]]
-        before[:, continued] -= (before[:, continued] - before[:, continued - 1]) * np.exp(
-            -_ERA * eras_passed
-        )
+    if runs is not groups:  # A group's sum from one era is carried into its next.
+        later = np.flatnonzero(~is_first.take(runs.firsts))
+        fading = np.exp(-_ERA * (era[runs.firsts[later]] - era[runs.firsts[later - 1]]))
+        before[:, later] -= ((before[:, later] - before[:, later - 1]) * fading).astype(np.int64)
     sums = before.take(runs.of_place, 1)
     np.subtract(totals[:, 1:], sums, out=sums)
     return np.divide(sums.astype(np.float32), growth)
