@@ -1,6 +1,6 @@
 """The test that a finished model must pass at each site: no worse than the model in service.
 
-Both models score the same flows, so only the flows on which they differ count. A loss fails the
+Both models meet the same cases, so only those on which they differ count. A loss fails the
 candidate if it is larger than a small allowance, and larger than chance would make it.
 """
 
@@ -12,23 +12,25 @@ from typing import NamedTuple
 import numpy as np
 
 from fedids.sidecar.detection.classes import ATTACK_FAMILIES, CLASSES, NORMAL
+from fedids.sidecar.detection.detector import Detector
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import Mask
 from fedids.sidecar.terminal import counted
-from fedids.training.generator.lessons import trusted_rows
+from fedids.training.generator.scenes import roles, small_scene
 from fedids.training.labelling.dataset import Dataset
 from fedids.training.labelling.kinds import kind_name
 from fedids.training.labelling.labeller import PRESUMED
+from fedids.training.labelling.sample import Examples, joined, with_features
 from fedids.training.rows import Labels, Rows
 
-REFERENCE_SEED, REFERENCE_ROWS = 0x7E57_0000, 8000  # Not a seed that any training rehearses.
+REFERENCE_SEED, REFERENCE_SCENES = 0x7E57_0000, 80  # No training rehearses this seed.
 
-# The share of a group's flows that may turn wrong, beyond those that turn right.
-FALSE_FLAG_ALLOWANCE, LABELLED_ALLOWANCE, FAMILY_ALLOWANCE, KIND_ALLOWANCE = 0.002, 0.02, 0.02, 0.1
+# The share of a group that may turn wrong, beyond what turns right.
+UNLABELLED_ALLOWANCE, LABELLED_ALLOWANCE, REFERENCE_ALLOWANCE = 0.002, 0.05, 0.005
 STANDARD_ERRORS = 2.0
-# Of the reference attack flows that the bundled model flags. Small losses cannot add up beyond this.
-FLOOR = 0.9
+# Of the reference attacks that the bundled model finds. Small losses cannot add up beyond this.
+FLOOR = 0.95
 
 
 class Verdict(NamedTuple):
@@ -38,8 +40,8 @@ class Verdict(NamedTuple):
     advice: list[str]  # It names hosts, so it must stay at the site.
 
 
-class _Outcome(NamedTuple):
-    """Which rows each model flags."""
+class _Trial(NamedTuple):
+    """Cases, and which of them the model in service and the candidate take for attacks."""
 
     labels: Labels
     before: Mask
@@ -55,34 +57,45 @@ class _Outcome(NamedTuple):
                 f"against {np.sum(~was_right):,} for the model in service"
             )
 
+    def attack_losses(self, name: str, allowance: float) -> Iterator[str]:
+        """By family, and then by kind, so that a gain in one cannot pay for the loss of another."""
+        families = np.array([c.family for c in CLASSES])[self.labels]
+        kinds = np.array([kind_name(index) for index in range(len(CLASSES))])[self.labels]
+        for family in ATTACK_FAMILIES:
+            losses = list(self.loss(name.format(family), families == family, allowance))
+            for kind in [] if losses else np.unique(kinds[families == family]):
+                losses += self.loss(name.format(kind), kinds == kind, allowance)
+            yield from losses
+
     def scores(self, name: str) -> Iterator[tuple[str, float]]:
-        for measure, group in (("recall", self.labels != NORMAL), ("false_flag_rate", self.labels == NORMAL)):
+        for measure, group in (
+            ("recall", self.labels != NORMAL),
+            ("false_alarm_rate", self.labels == NORMAL),
+        ):
             if group.any():
                 yield f"{name}_{measure}", float(self.after[group].mean())
                 yield f"{name}_{measure}_in_service", float(self.before[group].mean())
 
 
 def judge(candidate: Model, in_service: Model, dataset: Dataset) -> Verdict:
-    def outcome(rows: Rows) -> _Outcome:
-        return _Outcome(rows.labels, _flags(in_service, rows), _flags(candidate, rows))
-
-    bundled, reference_rows = Model(), trusted_rows(REFERENCE_SEED, REFERENCE_ROWS)
-    reference, own = outcome(reference_rows), outcome(dataset.rows[dataset.is_held_out])
+    held_out = dataset.rows[dataset.is_held_out]
+    own = _Trial(held_out.labels, _flags(in_service, held_out), _flags(candidate, held_out))
+    labels, (before, after, bundled) = _reference_alerts([in_service, candidate, Model()])
+    reference = _Trial(labels, before, after)
     presumed = dataset.examples.strata[dataset.is_held_out] == PRESUMED
-    noisier = list(own.loss("unlabelled flows of this site", presumed, FALSE_FLAG_ALLOWANCE))
+    noisier = list(own.loss("unlabelled flows of this site", presumed, UNLABELLED_ALLOWANCE))
     reasons = [
-        *_changed_meaning(candidate, in_service, bundled),
-        *_below_floor(reference, _flags(bundled, reference_rows)),
-        *_attack_losses(reference, "reference"),
-        *reference.loss("ordinary reference flows", reference.labels == NORMAL, FALSE_FLAG_ALLOWANCE),
-        *_attack_losses(own, "this site's"),
-        *own.loss("flows labelled clean", ~presumed & (own.labels == NORMAL), LABELLED_ALLOWANCE),
+        *_below_floor(after[labels != NORMAL], bundled[labels != NORMAL]),
+        *reference.attack_losses("reference {} attacks", REFERENCE_ALLOWANCE),
+        *reference.loss("ordinary reference activities", labels == NORMAL, REFERENCE_ALLOWANCE),
+        *own.attack_losses("{} flows of this site", LABELLED_ALLOWANCE),
+        *own.loss(
+            "flows that this site labelled clean", ~presumed & (own.labels == NORMAL), LABELLED_ALLOWANCE
+        ),
         *noisier,
     ]
-    advice = _newly_flagged(candidate, dataset) if noisier else []
-    return Verdict(
-        not reasons, reasons, dict([*own.scores("held_out"), *reference.scores("reference")]), advice
-    )
+    scores = dict([*own.scores("held_out"), *reference.scores("reference")])
+    return Verdict(not reasons, reasons, scores, _newly_flagged(candidate, dataset) if noisier else [])
 
 
 def _flags(model: Model, rows: Rows) -> Mask:
@@ -90,31 +103,31 @@ def _flags(model: Model, rows: Rows) -> Mask:
     return flagged
 
 
-def _changed_meaning(candidate: Model, in_service: Model, bundled: Model) -> Iterator[str]:
-    """What can silence a model, or make it noisy, without showing in the flows that it flags."""
-    new, old = candidate.info.thresholds.incident, in_service.info.thresholds.incident
-    if new not in (old, bundled.info.thresholds.incident):
-        yield f"it opens an incident at {new:g} flagged flows, not at {old:g} as the model in service does"
-    if any(c.family not in ATTACK_FAMILIES for c in candidate.info.classes[NORMAL + 1 :]):
-        yield "it has attack classes that belong to no attack family, and so would raise no alert"
+def _reference_alerts(models: list[Model]) -> tuple[Labels, Mask]:
+    """The class of each generated attack and ordinary activity, and whether each model alerts on it.
+
+    This runs the whole detector, so thresholds or classes that would silence a model fail it too.
+    """
+    labels, alerted = [], []
+    for index in range(REFERENCE_SCENES):
+        scene = small_scene(REFERENCE_SEED, index, actors=16, limit=400)
+        examples = joined(list(with_features([scene.flows])))
+        cast, first_flows = np.unique(roles(examples.flows), return_index=True)
+        labels.append(examples.strata[first_flows])
+        alerted.append([np.isin(cast, _accused(model, examples)) for model in models])
+    return np.concatenate(labels), np.hstack(alerted)
 
 
-def _below_floor(reference: _Outcome, bundled: Mask) -> Iterator[str]:
-    attack = reference.labels != NORMAL
-    found, known = np.sum(reference.after & attack), np.sum(bundled & attack)
-    if found < FLOOR * known:
-        yield f"it finds {found:,} reference attack flows, where the bundled model finds {known:,}"
+def _accused(model: Model, examples: Examples) -> Labels:
+    detector = Detector(model)
+    detector.accumulate(examples.flows, model.score(examples.vector, examples.context))
+    cited = np.array([incident.flow_id for incident in detector.open_incidents()], np.uint64)
+    return roles(examples.flows[np.isin(examples.flows["flow_id"], cited)])
 
 
-def _attack_losses(outcome: _Outcome, whose: str) -> Iterator[str]:
-    """By family, and then by kind, so that a gain in one cannot pay for the loss of another."""
-    families = np.array([c.family for c in CLASSES])[outcome.labels]
-    kinds = np.array([kind_name(index) for index in range(len(CLASSES))])[outcome.labels]
-    for family in ATTACK_FAMILIES:
-        losses = list(outcome.loss(f"{whose} {family} flows", families == family, FAMILY_ALLOWANCE))
-        for kind in [] if losses else np.unique(kinds[families == family]):
-            losses += outcome.loss(f"{whose} {kind} flows", kinds == kind, KIND_ALLOWANCE)
-        yield from losses
+def _below_floor(found: Mask, by_bundled: Mask) -> Iterator[str]:
+    if found.sum() < FLOOR * by_bundled.sum():
+        yield f"it finds {found.sum()} reference attacks, where the bundled model finds {by_bundled.sum()}"
 
 
 def _newly_flagged(candidate: Model, dataset: Dataset) -> list[str]:

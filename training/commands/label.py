@@ -84,9 +84,10 @@ def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[st
 
 
 def _verdicts(ids: list[str], confirm: bool, alerts: Path) -> list[Mapping[str, str]]:
-    from fedids.training.labelling.incidents import also_covered, latest_reports, verdict_row
+    from fedids.sidecar.service.history import latest_reports
+    from fedids.training.labelling.incidents import also_covered, verdict_row
 
-    incidents = latest_reports(alerts)
+    incidents = {incident.id: incident for incident in latest_reports(alerts)}
     if unknown := [name for name in ids if name not in incidents]:
         raise InputError(f"{alerts} has no incident {unknown[0]}; `fedids incidents` lists the ids")
     chosen = [incidents[name] for name in dict.fromkeys(ids)]

@@ -2,26 +2,16 @@
 
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
-from fedids.sidecar.detection.alert_record import read_alerts
 from fedids.sidecar.detection.incident import Incident
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.eve.flows import SECOND
-from fedids.sidecar.service.rotation import Kind, files
 from fedids.training.labelling.kinds import plain
 from fedids.training.labelling.periods import time_text
 from fedids.training.labelling.sheet import Cells
 
 # An alert is written within an incident's first flows, and updated an hour later at the earliest.
 _UNREPORTED_SECONDS = 3600
-
-
-def latest_reports(alerts: Path) -> dict[str, Incident]:
-    """By id, from an alert file and its rotated files."""
-    paths = files(alerts, Kind.LIVE, Kind.ROTATED) or [alerts]
-    reports = (incident for path in paths for incident in read_alerts(path))
-    return {incident.id: incident for incident in sorted(reports, key=lambda incident: incident.update)}
 
 
 def verdict_row(incident: Incident, confirm: bool) -> Cells:
