@@ -30,7 +30,10 @@ _KEYWORDS = {
     **dict.fromkeys(("port", "ports", "dest_port"), "port"),
     **dict.fromkeys(("family", "families"), "family"),
 }
-_REMARKS = ("", "comment", "comments", "description", "name", "note", "notes", "reason")
+# Any other heading might be a misspelt condition, without which an entry would allow too much.
+_REMARKS = re.compile(r"(comment|contact|date|description|name|note|owner|reason|remark|ticket)s?|")
+_MOST_TITLE_ROWS = 6
+_ADDRESS = re.compile(r"(\d+\.){3}\d|::|(\w+:){7}")
 _PORTS = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
 
 
@@ -61,7 +64,7 @@ class AllowList:
         """One entry a line, or a table whose headings are source, destination, port and family."""
         entries: list[_Entry] = []
         headings: list[str] = []
-        for number, cells in read_rows(path):
+        for number, cells in _below_title(list(read_rows(path))):
             where = f"{path}, line {number}"
             if found := _headings(cells, where):
                 headings = found
@@ -109,13 +112,27 @@ class _Ranges:
         return held
 
 
+def _below_title(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """A spreadsheet may have a title above its header. Rows that name an address are no title."""
+    for index, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+        if sum(_heading(cell) in _KEYWORDS for cell in cells) > 1:
+            return rows[index:]
+        if _ADDRESS.search(" ".join(cells)):
+            break
+    return rows
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[\s_-]+(ip|address|network)$", "", cell.lower()).replace(" ", "_")
+
+
 def _headings(cells: list[str], where: str) -> list[str]:
     """The keyword of each column if this row is a header, with '' for remarks."""
-    names = [re.sub(r"[\s_-]+(ip|address|network)$", "", cell.lower()).replace(" ", "_") for cell in cells]
+    names = list(map(_heading, cells))
     if not any(name in _KEYWORDS for name in names) or re.search(r"[0-9]", "".join(cells)):
         return []
     for name, cell in zip(names, cells, strict=True):
-        if name not in _KEYWORDS and name not in _REMARKS:
+        if name not in _KEYWORDS and not _REMARKS.fullmatch(name):
             raise InputError(
                 f"{where}: unknown heading {cell!r}; use source, destination, port, family or note"
             )

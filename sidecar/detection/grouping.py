@@ -1,15 +1,15 @@
 """Grouping one family's flagged flows into incidents. Whether a flow is an attack is the model's call."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from fedids.sidecar.detection.classes import FAMILIES
 from fedids.sidecar.detection.tally import FLAGGED, Flagged, Tally
 from fedids.sidecar.eve.flows import SECOND, ends, join
-from fedids.sidecar.features.groups import Groups, address_keys
+from fedids.sidecar.features.groups import Groups, address_keys, combine
 
 MINUTE = 60 * SECOND
 
@@ -126,14 +126,14 @@ class Grouper:
         return int(pauses[0]) if len(pauses) else len(flows)
 
     def _open(self, party: int, flagged: Flagged) -> Case:
-        first, other_end = flagged["flow"][0], "dest" if self.scope.party == "src" else "src"
-        origin = (
-            f"{self.family} {party == STORM} {first['start']}".encode() + first[self.scope.party].tobytes()
-        )
-        tally = Tally(self.scope.party if party == STORM else other_end)
+        first, other_end = flagged["flow"][:1], "dest" if self.scope.party == "src" else "src"
+        # The id depends only on how the incident began, so reading a log again gives the same one.
+        key = combine(address_keys(first[self.scope.party]), first["start"].astype(np.uint64))
+        key = combine(key, np.array(2 * FAMILIES.index(self.family) + (party == STORM), np.uint64))
         if party in self.cases:
             self.ended.append(self.cases[party])
-        case = self.cases[party] = Case(hashlib.sha256(origin).hexdigest()[:12], party, tally)
+        tally = Tally(self.scope.party if party == STORM else other_end)
+        case = self.cases[party] = Case(f"{int(key[0]):016x}"[:12], party, tally)
         return case
 
     def close(self, earliest: int, latest: int) -> list[Case]:

@@ -1,6 +1,6 @@
 """Running a model file with ONNX Runtime."""
 
-import hashlib
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -31,7 +31,7 @@ class Model:
             self._try_out()
         except Exception as error:  # ONNX Runtime's errors have no closer base class.
             raise InputError(f"cannot use the model {self.path}: {error}") from error
-        self.id = f"{self.info.name}-{hashlib.sha256(content).hexdigest()[:8]}"
+        self.id = f"{self.info.name}-{zlib.crc32(content):08x}"
 
     def score(self, vector: Matrix, context: Matrix) -> Matrix:
         """The probability of each class, for each row."""

@@ -3,40 +3,45 @@
 import struct
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from functools import lru_cache
 
+import msgspec
 import numpy as np
 
 from fedids.sidecar.eve import addresses
-from fedids.sidecar.eve.events import Counters, Event, Tcp
-from fedids.sidecar.eve.flows import APPS, FLOW, PROTOCOL_NAMES, SECOND, UNKNOWN_PROTOCOL, Flows
+from fedids.sidecar.eve.events import Counters, Event, Tcp, Time
+from fedids.sidecar.eve.flows import FLOW, SECOND, Flows
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_PROTOCOL_NUMBERS = {name.upper(): number for number, name in PROTOCOL_NAMES.items()}
 _NO_TCP = Tcp()
 _MOST = 2**32 - 1
+_MOST_REMEMBERED = 4096
 
 # A FLOW, field by field, but for the start in seconds and with `tag` and `failed_logins` left 0.
-_pack = struct.Struct("=dQ8x16s16sqqIIIHH4sBB2x").pack
-_address = lru_cache(4096)(addresses.packed)
+_pack = struct.Struct("=dQ8x16s16sqqIIIHH6B2x").pack
+_packed_addresses: dict[str, bytes] = {}
 
 
 def to_flows(events: Iterable[Event]) -> Flows:
-    """The flow records among these events. Raises ValueError if one of them makes no sense."""
-    rows = []
+    """The flow records among these events. Raises ValueError if one of them makes no sense.
+
+    This is the only loop that runs Python code for every flow, so it calls as little as it can.
+    """
+    known, rows = _packed_addresses, []
+    if len(known) > _MOST_REMEMBERED:
+        known.clear()
     for event in events:
         if event.event_type != "flow":
             continue
-        counters, tcp = event.flow, event.tcp or _NO_TCP
-        if counters is None:
-            raise ValueError("the flow record has no `flow` object")
+        counters, tcp, src, dest = event.flow, event.tcp or _NO_TCP, event.src_ip, event.dest_ip
+        if counters is None or event.proto is None:
+            raise ValueError("the flow record lacks `proto` or its `flow` object")
         sent, received, age = counters.pkts_toserver, counters.pkts_toclient, counters.age
         rows.append(
             _pack(
                 (counters.start - _EPOCH).total_seconds(),
                 event.flow_id,
-                _address(event.src_ip),
-                _address(event.dest_ip),
+                known.get(src) or known.setdefault(src, addresses.packed(src)),
+                known.get(dest) or known.setdefault(dest, addresses.packed(dest)),
                 counters.bytes_toserver,
                 counters.bytes_toclient,
                 sent if sent < _MOST else _MOST,
@@ -44,7 +49,10 @@ def to_flows(events: Iterable[Event]) -> Flows:
                 age if age is not None and 0 <= age < _MOST else _age(counters),
                 event.src_port or 0,
                 event.dest_port or 0,
-                _codes(event.proto, event.app_proto, tcp.tcp_flags_ts, tcp.tcp_flags_tc),
+                event.proto.number,
+                event.app_proto.number if event.app_proto else 0,
+                tcp.tcp_flags_ts.number,
+                tcp.tcp_flags_tc.number,
                 event.icmp_type or 0,
                 event.icmp_code or 0,
             )
@@ -56,32 +64,5 @@ def to_flows(events: Iterable[Event]) -> Flows:
 
 def _age(counters: Counters) -> int:
     """For a record whose own is missing, or negative because a capture's clock ran backwards."""
-    seconds = int((counters.end or counters.start).timestamp()) - int(counters.start.timestamp())
-    return min(max(seconds, 0), _MOST)
-
-
-@lru_cache(4096)
-def _codes(proto: str | int, app_proto: str | None, flags_ts: str, flags_tc: str) -> bytes:
-    app = (app_proto or "").lower()
-    return bytes(
-        [_protocol(proto), APPS.index(app if app in APPS else "other"), *map(_flags, (flags_ts, flags_tc))]
-    )
-
-
-def _protocol(proto: str | int) -> int:
-    name = str(proto).upper()
-    if not name:
-        raise ValueError("the flow record has no `proto`")
-    return (
-        min(int(name), UNKNOWN_PROTOCOL)
-        if name.isdecimal()
-        else _PROTOCOL_NUMBERS.get(name, UNKNOWN_PROTOCOL)
-    )
-
-
-def _flags(flags: str) -> int:
-    try:
-        (bits,) = bytes.fromhex(flags.zfill(2))
-    except ValueError:
-        raise ValueError(f"{flags[:20]!r} is not a byte of TCP flags") from None
-    return bits
+    end: datetime = msgspec.convert(counters.end or counters.start, Time)
+    return min(max(int(end.timestamp()) - int(counters.start.timestamp()), 0), _MOST)

@@ -5,11 +5,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from fedids.sidecar.eve.words import App, Flags, Protocol
+
 Byte = Annotated[int, Meta(ge=0, le=255)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-Name = Annotated[str, Meta(max_length=200)]
 Time = Annotated[datetime, Meta(tz=True)]
+_NO_FLAGS = Flags("00")
 
 
 class Counters(Struct, gc=False):
@@ -18,13 +20,13 @@ class Counters(Struct, gc=False):
     bytes_toserver: Count
     bytes_toclient: Count
     start: Time
-    end: Time | None = None
+    end: str | None = None  # Seldom needed, so not parsed here.
     age: int | None = None
 
 
 class Tcp(Struct, gc=False):
-    tcp_flags_ts: str = "00"
-    tcp_flags_tc: str = "00"
+    tcp_flags_ts: Flags = _NO_FLAGS
+    tcp_flags_tc: Flags = _NO_FLAGS
 
 
 class Ftp(Struct, gc=False):
@@ -47,16 +49,15 @@ class Kind(Struct, gc=False):
 
 
 class Event(Kind, gc=False):
-    # In the order in which Suricata writes them, which the decoder tries first.
     flow_id: Count = 0
     src_ip: str = ""
     src_port: Port | None = 0
     dest_ip: str = ""
     dest_port: Port | None = 0
-    proto: Name | int = ""
+    proto: Protocol | None = None
     icmp_type: Byte | None = 0
     icmp_code: Byte | None = 0
-    app_proto: Name | None = ""
+    app_proto: App | None = None
     flow: Counters | None = None
     tcp: Tcp | None = None
     ftp: Ftp | None = None

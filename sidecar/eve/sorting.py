@@ -22,7 +22,7 @@ def sort_batches(
     batches: Iterable[Records], key: str, in_order: Callable[[Records], Records]
 ) -> Iterator[Records]:
     """All records by the field `key`, in batches of about BATCH. `in_order` sorts one array."""
-    with SpooledTemporaryFile(RUN_BYTES) as file:
+    with SpooledTemporaryFile(RUN_BYTES // 2) as file:
         pages, dtype = [], None
         for run in _runs(batches):
             pages.append(_write_run(file, run.take(np.argsort(run[key])), key))

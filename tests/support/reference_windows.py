@@ -7,7 +7,7 @@ SERROR, RERROR = {"S0", "S1", "S2", "S3", "SH"}, {"REJ", "RSTO", "RSTR", "RSTOS0
 
 def traffic_columns(earlier, flow):
     """`earlier` is what has arrived before `flow`. Each is a dict of start, host, service, port and flag."""
-    before = sorted((f for f in earlier if f["start"] <= flow["start"]), key=lambda f: f["start"]) + [flow]
+    before = sorted((f for f in [*earlier, flow] if f["start"] <= flow["start"]), key=lambda f: f["start"])
     short = [f for f in before[-511:] if f["start"] > flow["start"] - 2_000_000]
     columns = {}
     for prefix, window in [("", short), ("dst_host_", before[-255:])]:

@@ -50,7 +50,7 @@ def test_an_entry_covers_what_matches_all_of_it(entries, rows):
         b"# the scanner, and more\n\n10.0.0.5 port 22,23  # Pr\xfcfung; weekly\nto fd01::1\n",
         b"\xef\xbb\xbfSource IP;Destination;Port;Note\r\n10.0.0.5;;22,23;port 443\r\n;;;\r\n;fd01::1;;\r\n",
         b'note,ports,to,from\r"a, b","22,23",,10.0.0.5\rc,any,fd01::1,',
-        b"source\tdestination\tport\n 10.0.0.5 \t\t22.0\n\tfd01::1\t\n",
+        b"Expected traffic, 2027\t\t\n\nsource\tdestination\tport\n 10.0.0.5 \t\t22.0\n\tfd01::1\t\n",
     ],
 )
 def test_a_file_reads_the_same_typed_or_saved_from_a_spreadsheet(tmp_path, content):
