@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.atomic import replacing
-from fedids.sidecar.detection.classes import CLASSES
+from fedids.sidecar.detection.classes import CLASSES, NORMAL
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.eve.flows import FLOW, Mask
 from fedids.sidecar.features.context import CONTEXT
@@ -64,12 +64,22 @@ class Dataset:
         """How often to draw each row of `train`, so that 30 labelled flows count beside 20,000 others."""
         strata = self.examples.strata[~self.is_held_out]
         sizes = np.bincount(strata, minlength=len(self.summary.strata))
-        parts = np.array([_CORRECTIVE_PART if s.corrective else _REMINDER_PART for s in self.summary.strata])
+        parts = np.array([self._part(index) for index in range(len(sizes))])
         parts *= np.minimum(sizes / _FULL_PART_ROWS, 1)
         parts[1:] /= max(parts[1:].sum() / _MOST_PARTS, 1)
         parts[0] = 1
         chances: NDArray[np.float64] = parts[strata] / sizes[strata]
         return chances
+
+    def _part(self, index: int) -> float:
+        stratum = self.summary.strata[index]
+        if not stratum.corrective:
+            return _REMINDER_PART
+        if stratum.kind == NORMAL:
+            return _CORRECTIVE_PART
+        # If the model finds most of an attack, the rest may well be its host's ordinary traffic.
+        found, missed = self.summary.flows[index - 1 : index + 1]
+        return _CORRECTIVE_PART * missed / max(found + missed, 1)
 
 
 class _Stored(msgspec.Struct):

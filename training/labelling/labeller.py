@@ -11,6 +11,7 @@ from fedids.sidecar.detection.classes import ATTACK_FAMILIES, CLASSES, FAMILIES,
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.eve.flows import Flows, Mask
 from fedids.sidecar.features.connection import looks_like_reply
+from fedids.training.generator.lessons import teachable
 from fedids.training.labelling.kinds import LEFT_OUT
 from fedids.training.labelling.label import Label
 from fedids.training.labelling.sample import Examples, Indices
@@ -23,8 +24,10 @@ ALLOWED = "covered by the allow-list"
 FLAGGED = "flagged by the model, and neither confirmed nor dismissed"
 DOUBTED = "marked unsure by a signature or a label"
 DISPUTED = "labelled clean, but an attack by a signature"
+EARLY = "of attacks, from before there were enough of them to show that kind of attack"
 NEARBY = "unlabelled, but part of the same activity as an attack or flagged flows"
 
+_EVIDENCE_MARGIN = 2  # A site's few labels weigh heavily, so they need clearer evidence than generated ones.
 _FAMILY = np.array([FAMILIES.index(flow_class.family) for flow_class in CLASSES])
 
 
@@ -63,6 +66,8 @@ class Labeller:
         reason = np.where(typed >= 0, typed + len(CLASSES), np.maximum(signed, -1))
         kind, unlabelled = self._kind[reason], reason < 0
         allowed = self._allowed(flows, kind)
+        # An incident is the flows that the model flags, not all that its host did meanwhile.
+        unconfirmed = self._confirms[reason] & ~suspected
 
         excluded = np.zeros(len(flows), bool)
         for why, which in (
@@ -70,13 +75,14 @@ class Labeller:
             (FLAGGED, unlabelled & suspected),
             (DOUBTED, (kind == LEFT_OUT) | unlabelled & (signed != SILENT)),
             (DISPUTED, (kind == NORMAL) & (signed > NORMAL)),
-            # An incident is the flows that the model flags, not all that its host did meanwhile.
-            (NEARBY, self._confirms[reason] & ~suspected),
+            (NEARBY, unconfirmed),
+            (EARLY, ~suspected & ~teachable(kind, examples.context, _EVIDENCE_MARGIN)),
         ):
             self.left_out[why] += int(np.count_nonzero(which & ~excluded))
             excluded |= which
 
-        attacks, guessed = (kind > NORMAL) & ~excluded, np.flatnonzero(unlabelled & flagged & ~allowed)
+        attacks = (kind > NORMAL) & ~allowed & ~unconfirmed
+        guessed = np.flatnonzero(unlabelled & flagged & ~allowed)
         self.suspects.add(flows.compress(attacks), _FAMILY[kind[attacks]], certain=True)
         guesses = probabilities[guessed, 1 : len(CLASSES)].argmax(1) + 1
         self.suspects.add(flows.take(guessed), _FAMILY[guesses], certain=False)

@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 
 from fedids.sidecar.atomic import replacing
-from fedids.sidecar.detection.allowlist import AllowList
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.logs import read_logs
+from fedids.sidecar.service.startup import policy
 from fedids.sidecar.terminal import say
 from fedids.training.labelling.build import build_dataset
 from fedids.training.labelling.counts import counts_table
@@ -39,9 +39,7 @@ def make_dataset(folder: Path, sources: Sources, logs: list[Path], model: Model)
     if not (folder / MAP_FILE).exists():
         with replacing(folder / MAP_FILE) as file:
             file.write(SHIPPED_MAP.read_bytes())
-    inputs, service = _digest(folder, sources, logs, model), settings(sources)
-    allow = AllowList.parse(service.allow)
-    allow += AllowList.read(service.allow_file) if service.allow_file else AllowList()
+    inputs, allow = _digest(folder, sources, logs, model), policy(settings(sources)).allow
     alerts = Alerts(read_map(folder / MAP_FILE))
     labeller = Labeller(read_labels(folder / LABELS_FILE), alerts, allow, model)
     # The sort reads every log before it yields a flow, so each flow's alerts are known by then.

@@ -19,9 +19,9 @@ SCANNER, GUESSER = "10.0.0.66", "203.0.113.9"
 HEADINGS = "label,source,destination,port,from,until,incident,note\n"
 
 
-def guessing(start=10, count=40):
-    """An attack that the model misses."""
-    return [records.flow(start + index, GUESSER, "10.0.0.22", 22) for index in range(count)]
+def guessing(seconds=(*range(10, 50), *range(-50, 0))):
+    """An attack that the model misses. It is well under way at second 0, from which `Site.kinds` counts."""
+    return [records.flow(second, GUESSER, "10.0.0.22", 22) for second in seconds]
 
 
 def alert_on(record, signature="ET SCAN LibSSH Based Frequent SSH Connections Likely BruteForce Attack"):
@@ -60,6 +60,7 @@ class Site:
     def kinds(self, host):
         dataset = load_dataset(self.folder)
         own = (dataset.examples.flows["src"] == addresses.pack(host)).all(axis=1)
+        own &= dataset.examples.flows["start"] >= records.EPOCH * 1_000_000
         return {kind_name(kind): n for kind, n in enumerate(np.bincount(dataset.rows.labels[own])) if n}
 
 
@@ -86,7 +87,7 @@ def test_signatures_label_by_flow_id_across_files_and_spare_no_part_of_the_attac
     attack, exploited, noted = guessing(), records.flow(5, "198.51.100.1"), records.flow(6, "198.51.100.2")
     site.log([*attack, exploited, noted], "eve.json.1")
     site.log(
-        [*map(alert_on, attack[4::5]), alert_on(exploited, "ET EXPLOIT x"), alert_on(noted, "ET INFO x")]
+        [*map(alert_on, attack[4:40:5]), alert_on(exploited, "ET EXPLOIT x"), alert_on(noted, "ET INFO x")]
     )
     site.dataset()
     assert site.kinds(GUESSER) == {"password-guessing": 8}
@@ -110,6 +111,13 @@ def test_the_narrowest_label_counts_and_a_signature_is_not_overruled_as_clean(si
     assert site.kinds(GUESSER) == {"password-guessing": 30}
     assert (site.kinds(SCANNER), site.kinds("198.51.100.1")) == ({"clean": 100}, {})
     assert "No flow matches labels.csv, line 5:" in output
+
+
+def test_a_lone_flow_is_not_taught_as_an_attack(site):
+    site.log(guessing([5]))
+    site.labels(f"password-guessing,{GUESSER}")
+    assert "1 flow of attacks, from before there were enough" in site.dataset()
+    assert site.kinds(GUESSER) == {}
 
 
 def test_an_allow_listed_scanner_is_left_out_whatever_is_said_of_it(site):
@@ -165,7 +173,7 @@ def test_refresh_picks_up_new_logs_and_keeps_labelled_flows_whose_log_is_gone(si
     site.refresh()
     assert (site.folder / "dataset.json").stat().st_mtime_ns == stamp
 
-    site.log(guessing(start=100, count=5), "eve.json.1")
+    site.log(guessing(range(100, 105)), "eve.json.1")
     site.refresh()
     assert site.kinds(GUESSER) == {"password-guessing": 45}
     (site.logs / "eve.json").unlink()
