@@ -1,16 +1,18 @@
 import gzip
 import json
-import os
 import socket
 import struct
 
 import pytest
 
 from fedids.sidecar.errors import InputError
+from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.eve.logs import read_logs
 from fedids.sidecar.link import capture
-from fedids.sidecar.link.capture import capture_log, is_capture
-from support.lab import ATTACKER, CLIENTS, SERVER, Suricata, events, running, wait_for
+from fedids.sidecar.link.capture import capture_log
+from support.lab import ATTACKER, CLIENTS, SERVER, Suricata, events, running
 from support.programs import BIN, need, run
+from support.sidecar import wait_for
 
 PORTS = list(range(1, 301))
 
@@ -57,45 +59,36 @@ def saved(path, content):
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_of_capture_gives_the_same_flows(tmp_path, chosen_suricata, name):
     path = saved(tmp_path / name, FORMS[name])
-    assert is_capture(path)
-    with capture_log(path) as log:
-        assert sorted(flow["dest_port"] for flow in events(log, "flow")) == PORTS
-    assert not log.parent.exists()
+    assert [port for flows in read_logs([path], Decoder()) for port in flows["dest_port"]] == PORTS
 
 
 @pytest.mark.live
 def test_a_cut_off_capture_is_read_as_far_as_it_goes(tmp_path, chosen_suricata, capsys):
     with capture_log(saved(tmp_path / "cut.pcap", pcap()[:-20])) as log:
         assert len(events(log, "flow")) == len(PORTS) - 1
-    assert "only a part" in capsys.readouterr().err
+    assert not log.parent.exists() and "only a part" in capsys.readouterr().err
 
 
 @pytest.mark.live
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (pcap(ports=[]), "no flows"),
+        (pcap(ports=[]), "no whole packet"),
         (pcap()[:10], "truncated"),
-        (gzip.compress(pcap())[:-30], "gzip data is damaged"),
+        (pcap()[:20] + bytes([147, 0, 0, 0]) + pcap()[24:], "datalink type 147"),
+        (gzip.compress(pcap())[:-30], "damaged gzip"),
     ],
-    ids=["empty", "no header", "cut gzip"],
+    ids=["empty", "no header", "odd link", "cut gzip"],
 )
 def test_an_unusable_capture_names_the_cause(tmp_path, chosen_suricata, content, cause):
     done = run("fedids", "scan", saved(tmp_path / "bad.pcap", content))
-    assert done.returncode == 2 and cause in done.stderr
+    assert done.returncode == 2 and cause in done.stderr and "bad.pcap" in done.stderr
 
 
 def test_without_suricata_a_capture_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(capture, "find_program", lambda name: None)
     with pytest.raises(InputError, match="needs Suricata"), capture_log(saved(tmp_path / "a.pcap", pcap())):
         pass
-
-
-def test_logs_and_pipes_are_not_captures(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    assert not is_capture(tmp_path / "pipe")
-    for content in (b"", b"\x1f\x8b", b'{"event_type":"flow"}', gzip.compress(b"{}"), b"\r\n\r\n{}"):
-        assert not is_capture(saved(tmp_path / "log.pcap", content))
 
 
 @pytest.mark.live
