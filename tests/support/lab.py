@@ -12,13 +12,13 @@ import os
 import secrets
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from fedids.sidecar.link import datasets
 from fedids.sidecar.link.command_socket import CommandSocket
 from fedids.sidecar.link.program import SHIPPED
 from support.programs import BIN, need, need_root
+from support.sidecar import wait_for
 
 SERVER, SERVER6 = "192.0.2.10", "2001:db8::10"
 ATTACKER, ATTACKER6 = "192.0.2.66", "2001:db8::66"
@@ -30,15 +30,6 @@ TRAFFIC = Path(__file__).with_name("traffic.py")
 
 def suricata_program():
     return os.environ.get("TEST_SURICATA") or need("suricata")
-
-
-def wait_for(condition, seconds=90):
-    """The condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.1)
-    return value
 
 
 def events(path, kind):

@@ -11,8 +11,9 @@ from fedids.sidecar.link.command_socket import CommandSocket
 from fedids.sidecar.link.datasets import Entry
 from fedids.sidecar.link.keeper import Link
 from support.incidents import incident, policy
-from support.lab import ATTACKER, ATTACKER6, CLIENTS, Suricata, wait_for
+from support.lab import ATTACKER, ATTACKER6, CLIENTS, Suricata
 from support.programs import run
+from support.sidecar import wait_for
 
 
 @contextlib.contextmanager

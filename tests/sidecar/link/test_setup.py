@@ -8,8 +8,9 @@ from fedids.sidecar.errors import Failure
 from fedids.sidecar.link import install
 from fedids.sidecar.link.placement import KEPT, place
 from fedids.sidecar.link.suricata_config import flow_log, read_settings, socket_path
-from support.lab import ATTACKER, CLIENTS, STOCK_YAML, Suricata, wait_for
+from support.lab import ATTACKER, CLIENTS, STOCK_YAML, Suricata
 from support.programs import BIN, run
+from support.sidecar import wait_for
 
 THEIR_RULE = 'alert ip any any -> any any (msg:"theirs"; ip.src; dataset:isset,watched; sid:1;)\n'
 

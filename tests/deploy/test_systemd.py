@@ -1,0 +1,104 @@
+"""docs/install.md, run as written on a copy of this machine that is booted with systemd."""
+
+import re
+
+import pytest
+
+from support.container import CHECKOUT, Container
+from support.lab import ATTACKER, Lab
+from support.sidecar import wait_for
+
+pytestmark = pytest.mark.live
+
+STRICT = "umask 077\n"  # As on a hardened firewall.
+
+
+def documented(heading):
+    """The first block of commands under this heading."""
+    manual = (CHECKOUT / "docs" / "install.md").read_text()
+    return re.search(rf"## {re.escape(heading)}\n.*?```sh\n(.*?)```", manual, re.DOTALL)[1]
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("systemd")) as lab:
+        host = Container(lab)
+        host.shell(documented("2. The program"))
+        host.boot()
+        host.shell("cp /etc/suricata/suricata.yaml stock.yaml; systemctl start suricata")
+        wait_for(lambda: host.shell("suricatasc -c uptime", check=False).endswith('"OK"}'))
+        host.shell("fedids setup --install --dry-run")
+        host.shell("cmp stock.yaml /etc/suricata/suricata.yaml; test ! -e /etc/fedids")
+        host.shell(STRICT + documented("3. The service"))
+        wait_for(lambda: "Connected to Suricata" in journal(host))
+        yield host
+
+
+def journal(host):
+    return host.shell("journalctl --no-pager -u fedids")
+
+
+def unit(host, name):
+    return host.shell(f"systemctl show --value -p {name} fedids")
+
+
+def test_the_sandboxed_service_finds_an_attack_and_tells_suricata(host):
+    host.shell("""echo 'block = ["dos", "probe", "r2l"]' >> /etc/fedids/fedids.toml""")
+    assert "kept yours  /etc/fedids/fedids.toml" in host.shell("fedids setup --install")
+    host.shell("systemctl restart suricata; systemctl reload fedids")
+    wait_for(lambda: "not inline" in journal(host))
+    host.lab.guess(ATTACKER)
+    wait_for(lambda: f"Blocking {ATTACKER}" in journal(host))
+    assert ATTACKER in host.shell("fedids incidents")
+    wait_for(
+        lambda: host.lab.reaches_server(ATTACKER) and "fedids" in host.shell("cat /var/log/suricata/fast.log")
+    )
+    assert "only listens" in host.shell("fedids doctor", check=False)
+    host.shell(STRICT + f"fedids unblock {ATTACKER}")
+    wait_for(lambda: f"The block on {ATTACKER} has ended" in journal(host))
+
+    host.shell("sed -i '/^block/d' /etc/fedids/fedids.toml; systemctl reload fedids")
+    report = host.shell(documented("4. Check it"))
+    assert {line.split()[0] for line in report.splitlines()} == {"ok"}, report
+    assert "fedids can read" in report
+
+    host.shell("logrotate --force /etc/logrotate.d/fedids; test ! -s /var/log/fedids/alerts.json")
+    assert ATTACKER in host.shell("fedids incidents")
+
+
+def test_it_runs_as_its_own_user_and_is_rated_safe(host):
+    status = host.shell(f"cat /proc/{unit(host, 'MainPID')}/status")
+    assert f"Uid:\t{host.shell('id -u fedids')}\t" in status
+    assert "CapEff:\t0000000000000000" in status and "Seccomp:\t2" in status
+    host.shell("systemd-analyze verify --recursive-errors=no fedids.service")
+    host.shell("systemd-analyze security --threshold=20 fedids.service")
+
+
+def test_a_bad_configuration_fails_the_reload_and_leaves_the_service_running(host):
+    before = unit(host, "MainPID")
+    host.shell("echo 'sensitivty = 1' >> /etc/fedids/fedids.toml")
+    outcome = host.shell("systemctl reload fedids || echo refused; sed -i '$d' /etc/fedids/fedids.toml")
+    assert outcome == "refused" and unit(host, "MainPID") == before
+    wait_for(lambda: "sensitivty" in journal(host))
+
+
+def test_a_frozen_service_is_restarted_by_the_watchdog(host):
+    host.shell(
+        "mkdir /run/systemd/system/fedids.service.d; cd /run/systemd/system/fedids.service.d\n"
+        r"printf '[Service]\nWatchdogSec=4\nWatchdogSignal=KILL\nRestartSec=0\n' > quick.conf"
+        "\nsystemctl daemon-reload; systemctl restart fedids; sleep 6"
+    )
+    assert unit(host, "NRestarts") == "0"
+    host.shell("systemctl kill --signal=STOP fedids")
+    wait_for(lambda: (unit(host, "NRestarts"), unit(host, "SubState")) == ("1", "running"))
+    assert "Watchdog timeout" in journal(host)
+
+
+def test_upgrading_and_removing_leave_suricata_as_it_was(host):
+    # The upgrade's first line is pip, and the booted copy has no way to a package index.
+    host.shell(documented("Upgrade").partition("\n")[2])
+    assert host.shell("grep -c ^include: /etc/suricata/suricata.yaml") == "1"
+    host.shell(documented("Remove"))
+    host.shell(
+        "diff --ignore-blank-lines stock.yaml /etc/suricata/suricata.yaml; systemctl is-active suricata"
+    )
