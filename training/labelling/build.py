@@ -23,17 +23,15 @@ def build_dataset(
     """Labelled flows of the `earlier` dataset stay as long as their label, even if their log is gone."""
     sample = Sample(_sizes(labeller.strata))
     kept, once_wrong = _still_labelled(earlier, labeller)
-    kept_ids, gone = _identities(kept.flows), np.ones(len(once_wrong), bool)
+    kept_ids = _identities(kept.flows)
     for examples in with_features(batches):
-        wrong = np.zeros(len(examples.flows), bool)
-        if len(kept_ids):
+        if len(kept_ids):  # The stored features count: the log before these flows may be gone too.
             identities = _identities(examples.flows)
-            places = kept_ids.searchsorted(identities) % len(kept_ids)
-            met = kept_ids[places] == identities
-            gone[places[met]], wrong = False, met & once_wrong[places]
-        sample.add(examples, labeller.strata_of(examples, wrong))
-    kept = kept.take(gone)
-    sample.add(kept, labeller.strata_of(kept, once_wrong[gone]))
+            examples = examples.take(
+                kept_ids.take(kept_ids.searchsorted(identities), mode="clip") != identities
+            )
+        sample.add(examples, labeller.strata_of(examples))
+    sample.add(kept, labeller.strata_of(kept, once_wrong))
     return _without_suspects(sample, labeller, inputs)
 
 

@@ -56,7 +56,7 @@ class Labeller:
         self.left_out: Counter[str] = Counter()
         self.lines_used: set[int] = set()
 
-    def strata_of(self, examples: Examples, once_wrong: Mask) -> Indices:
+    def strata_of(self, examples: Examples, once_wrong: Mask | bool = False) -> Indices:
         """Each flow's stratum, or -1 for a flow that is left out."""
         flows = examples.flows
         probabilities = self._model.score(examples.vector, examples.context)
