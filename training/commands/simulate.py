@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--all-columns", action="store_true", help="also train on the columns that flow records cannot give")
 
     add = parser.add_argument_group("training").add_argument
-    add("--start", type=Path, metavar="MODEL", help="go on from this model, not from random weights")
+    add("--start", type=Path, metavar="MODEL", help="go on from this file, or from `bundled`")
     add("--rounds", type=count, metavar="N", help="default: 60")
     add("--aggregator", choices=AGGREGATORS, help="default: fedavg")
     add(

@@ -4,22 +4,20 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from fedids.sidecar.features.schema import Matrix
-from fedids.training.learning import detector
 from fedids.training.learning.aggregation import Shares, aggregate, clip, too_few
-from fedids.training.learning.detector import REFERENCE, Suspicion
+from fedids.training.learning.detector import Suspicion, published, suspicion
 from fedids.training.learning.local import Plan, Site, Update, reference_update
 from fedids.training.learning.network import Weights, random_stream
 from fedids.training.learning.prediction import WINDOW, Predictor
 from fedids.training.learning.scheduler import Member, capped
-from fedids.training.learning.scores import Scores, score, stacked_verdicts
-from fedids.training.learning.state import Part, Removal, Round, State
+from fedids.training.learning.signals import Probes, Trial, measure
+from fedids.training.learning.state import Part, Removal, Rollback, Round, State
 from fedids.training.rows import Rows
 
 KEPT_ROUNDS = 1000
 MAX_CHANGE = 1e4  # Of one weight in one round; far beyond any training.
-_PROBES = 256  # Trusted rows on which each update is tried.
 _PAPER_START = 50
+_CLOSE, _PATIENCE = 0.6, 15  # The suspicion for which a rollback waits, and for how many rounds.
 
 
 class Coordinator:
@@ -28,8 +26,7 @@ class Coordinator:
     def __init__(self, state: State, trusted: Rows) -> None:
         self.state = state
         self.trusted = Site.trusted(trusted, state.settings.architecture)
-        probes = self.trusted.cumulative.searchsorted((np.arange(_PROBES) + 0.5) / _PROBES)
-        self._probe_inputs, self._probe_labels = self.trusted.inputs[probes], self.trusted.labels[probes]
+        self._probes = Probes(state.settings.architecture, self.trusted)
 
     @property
     def finished(self) -> bool:
@@ -48,7 +45,10 @@ class Coordinator:
         """The next round. This changes nothing, so a round that fails can be planned again."""
         state, settings = self.state, self.state.settings
         sites = tuple(sorted(set(available) - set(state.quarantined)))
-        return Plan(settings.architecture, settings.recipe, settings.seed, state.step, state.weights, sites)
+        elapsed = max(settings.rounds - (state.goal - state.step), 0)
+        return Plan(
+            settings.architecture, settings.recipe, settings.seed, state.step, state.weights, sites, elapsed
+        )
 
     def finish(self, updates: Mapping[str, Update]) -> Round:
         """End the round with whatever updates came. Without a usable one, the model and step stay."""
@@ -57,14 +57,15 @@ class Coordinator:
         usable = {name: updates[name] for name in sorted(updates) if name not in refused}
         parts, accused = self._advance(usable) if usable else ({}, {})
         removals = self._remove(accused, number)
+        self._go_back(parts, number)
         shortage = too_few(state.settings.aggregator, len(usable), state.settings.trim)
         notes = [f"{shortage}, so this round used fedavg"] if shortage and usable else []
         notes += [
-            f"{name} stays, because only a minority is ever removed, although {suspicion.reason}"
-            for name, suspicion in accused.items()
+            f"{name} stays, because only a minority is ever removed, although {case.reason}"
+            for name, case in accused.items()
             if name not in state.quarantined
         ]
-        scores = self._try(state.weights[None])[0]
+        scores = self._probes.scores(state.weights)
         finished = Round(number, state.step, parts, scores, removals, refused, tuple(notes))
         state.rounds = [*state.rounds, finished][-KEPT_ROUNDS:]
         return finished
@@ -78,39 +79,33 @@ class Coordinator:
             return "it has weights that are huge or not numbers"
         return None if 0 < update.rows < 2**53 else "its row count is impossible"
 
-    def _try(self, stack: Matrix) -> list[Scores]:
-        by_model = stacked_verdicts(self.state.settings.architecture, stack, self._probe_inputs)
-        return [score(self._probe_labels, verdicts) for verdicts in by_model]
-
     def _advance(self, updates: dict[str, Update]) -> tuple[dict[str, Part], dict[str, Suspicion]]:
         """Apply the updates. Gives each site's part, and the sites that the detector accuses."""
         state, settings = self.state, self.state.settings
         reference = reference_update(self.plan(updates), self.trusted)
         matrix = np.array([update.delta for update in updates.values()], np.float32)
-        before, *tried = self._try(np.vstack([state.weights, state.weights + matrix]))
-        after = dict(zip(updates, tried, strict=True))
-        shares = self._shares(updates, after)
+        deltas = dict(zip(updates, matrix, strict=True))
+        trials = dict(zip(updates, self._probes.trials(state.weights, matrix, reference), strict=True))
+        shares = self._shares(updates, trials)
         method = (
             "fedavg" if too_few(settings.aggregator, len(updates), settings.trim) else settings.aggregator
         )
         change = aggregate(
             method, clip(matrix) if settings.clip else matrix, shares, reference, settings.trim
         )
-        deltas = dict(zip(updates, matrix, strict=True)) | {REFERENCE: reference}
-        suspicions = self._inspect(deltas, change, before, after)
+        suspicions = dict.fromkeys(updates, Suspicion(0.0)) | self._inspect(deltas, reference, trials)
+        state.predictor.record(state.weights, deltas, change, reference)
         state.weights, state.step = state.weights + change, state.step + 1
         parts = {
-            name: Part(update.rows, float(share), after[name].family_macro_f1, suspicions[name].level)
+            name: Part(update.rows, float(share), trials[name].f1, suspicions[name].level)
             for (name, update), share in zip(updates.items(), shares, strict=True)
         }
-        return parts, {name: suspicion for name, suspicion in suspicions.items() if suspicion.reason}
+        return parts, {name: case for name, case in suspicions.items() if case.reason}
 
-    def _shares(self, updates: dict[str, Update], after: dict[str, Scores]) -> Shares:
+    def _shares(self, updates: dict[str, Update], trials: dict[str, Trial]) -> Shares:
         state = self.state
         for name in updates:
-            state.members.setdefault(name, Member(state.step, state.weights)).note(
-                after[name].family_macro_f1
-            )
+            state.members.setdefault(name, Member(state.step, state.weights)).note(trials[name].f1)
         shares = capped([update.rows for update in updates.values()], state.settings.count_cap)
         if state.settings.scheduler:
             shares *= [state.members[name].participation for name in updates]
@@ -118,29 +113,27 @@ class Coordinator:
         return shares
 
     def _inspect(
-        self, deltas: dict[str, Weights], change: Weights, before: Scores, after: dict[str, Scores]
+        self, deltas: dict[str, Weights], reference: Weights, trials: dict[str, Trial]
     ) -> dict[str, Suspicion]:
         state, settings = self.state, self.state.settings
-        unsuspected = dict.fromkeys(after, Suspicion(0.0))
-        for name in after:
+        for name in deltas:
             state.signals.setdefault(name, [])
         if settings.detector == "none":
-            return unsuspected
+            return {}
         residuals = state.predictor.residuals(state.weights, deltas, settings.hessian)
-        state.predictor.record(state.weights, deltas, change)
-        for name, signals in detector.signals(residuals, before, after).items():
+        for name, signals in measure(
+            state.predictor, residuals, deltas, reference, trials, state.step
+        ).items():
             state.signals[name] = [*state.signals[name], signals][-WINDOW:]
-        recent = {name: state.signals[name] for name in after if state.signals[name]}
+        recent = {name: state.signals[name] for name in deltas if state.signals[name]}
         if settings.detector == "fldetector":
-            return unsuspected | {name: detector.suspicion(history) for name, history in recent.items()}
-        deciding = not state.quarantined and state.step >= max(
-            WINDOW, min(_PAPER_START, settings.rounds // 2)
-        )
-        random = random_stream("gap", settings.seed, state.step) if deciding else None
-        return unsuspected | detector.published(recent, random)
+            return {name: suspicion(past, settings.recipe.rehearsal > 0) for name, past in recent.items()}
+        start = max(WINDOW, min(_PAPER_START, settings.rounds // 2))
+        deciding = state.step >= start and not state.quarantined
+        return published(recent, random_stream("gap", settings.seed, state.step) if deciding else None)
 
     def _remove(self, accused: dict[str, Suspicion], number: int) -> tuple[Removal, ...]:
-        """Quarantine the accused, and go back to the model from before the first of them joined."""
+        """Quarantine the accused, and settle on the model from before the first of them joined."""
         state = self.state
         names = sorted(accused, key=lambda name: -accused[name].level)
         if state.settings.detector == "fldetector":
@@ -148,13 +141,26 @@ class Coordinator:
         if not names:
             return ()
         first = min((state.members[name] for name in names), key=lambda member: member.joined)
-        removals = tuple(Removal(name, number, accused[name].reason, first.joined) for name in sorted(names))
+        if not state.rollback or first.joined < state.rollback.step:
+            state.rollback = Rollback(first.joined, first.before, number + _PATIENCE)
+        back_to = state.rollback.step
+        removals = tuple(Removal(name, number, accused[name].reason, back_to) for name in sorted(names))
         state.quarantined |= {removal.site: removal for removal in removals}
-        state.weights, state.step, state.predictor = first.before, first.joined, Predictor()
+        return removals
+
+    def _go_back(self, parts: dict[str, Part], number: int) -> None:
+        """Make the rollback, unless another site is close to removal: going back would blur its case."""
+        state, rollback = self.state, self.state.rollback
+        if not rollback:
+            return
+        undecided = any(p.suspicion >= _CLOSE for name, p in parts.items() if name not in state.quarantined)
+        if undecided and number < rollback.due and not self.finished:
+            return
+        state.weights, state.step, state.rollback = rollback.weights, rollback.step, None
         state.goal = min(state.goal, state.step + state.settings.rounds)
+        state.predictor = Predictor()
         state.members = {
             name: Member(member.joined, member.before, member.turns)
             for name, member in state.members.items()
             if member.joined < state.step
         }
-        return removals

@@ -45,7 +45,7 @@ class Recipe(msgspec.Struct, frozen=True):
     balance: Annotated[float, Meta(ge=0, le=1)] = 1.0
     # By class name, or else by family.
     boosts: dict[str, Annotated[float, Meta(gt=0, le=1000)]] = msgspec.field(
-        default_factory=lambda: {"normal": 3.0, "r2l": 1.5, "u2r": 1.5}
+        default_factory=lambda: {"normal": 6.0, "r2l": 1.5, "u2r": 1.5}
     )
 
 
@@ -58,6 +58,7 @@ class Plan(msgspec.Struct, frozen=True):
     step: int  # Rounds behind these weights. It goes back when training does.
     weights: Weights
     sites: tuple[str, ...]
+    elapsed: Annotated[int, Meta(ge=0)] = 0  # Of those rounds, the ones in this training.
 
 
 class Update(msgspec.Struct, frozen=True):
@@ -166,7 +167,7 @@ def _descend(plan: Plan, batches: Sequence[Sequence[_Draw]]) -> Weights:
     masks = _dropout_masks(plan, labels.shape[2])
     stack = torch.tensor(plan.weights).repeat(len(batches), 1)
     parameters = [part.detach().requires_grad_() for part in layers(plan.architecture, stack)]
-    rate = recipe.rate * 0.5 ** (plan.step / recipe.half_life if recipe.half_life else 0)
+    rate = recipe.rate * 0.5 ** (plan.elapsed / recipe.half_life if recipe.half_life else 0)
     gradient, mean, square = (torch.zeros_like(stack) for _ in range(3))
     for step in range(recipe.steps):
         logits = forward(parameters, inputs[step], [mask[step] for mask in masks])

@@ -60,6 +60,9 @@ class Architecture(msgspec.Struct, frozen=True):
         return np.array(factors, np.float32)
 
 
+REFERENCE = Architecture(context=False, classes=len(KDD_CLASSES))  # 122-64-32-23, for NSL-KDD.
+
+
 def random_stream(*key: int | str) -> np.random.Generator:
     """A generator that depends on the key alone, on any machine."""
     return np.random.default_rng(int.from_bytes(hashlib.sha256(msgspec.json.encode(key)).digest()[:16]))

@@ -29,10 +29,11 @@ def hessian_products(steps: Matrix, changes: Matrix, vectors: Matrix) -> Matrix:
 
 
 class Turn(msgspec.Struct, frozen=True):
-    """An update, and the weights that it was made from."""
+    """An update, the weights that it was made from, and the coordinator's own update of that round."""
 
     weights: Weights
     delta: Weights
+    reference: Weights
 
 
 class Predictor(msgspec.Struct):
@@ -58,11 +59,13 @@ class Predictor(msgspec.Struct):
                 result[name] += corrections[key]
         return result
 
-    def record(self, weights: Weights, deltas: Mapping[str, Weights], aggregate: Weights) -> None:
-        self.last |= {name: Turn(weights, delta) for name, delta in deltas.items()}
+    def record(
+        self, weights: Weights, deltas: Mapping[str, Weights], aggregate: Weights, reference: Weights
+    ) -> None:
+        self.last |= {name: Turn(weights, delta, reference) for name, delta in deltas.items()}
         if self.aggregate:
             step, change = weights - self.aggregate.weights, self.aggregate.delta - aggregate
             if step @ change > 0:  # BFGS is defined only for positive curvature.
                 self.steps = [*self.steps, step][-WINDOW:]
                 self.changes = [*self.changes, change][-WINDOW:]
-        self.aggregate = Turn(weights, aggregate)
+        self.aggregate = Turn(weights, aggregate, reference)

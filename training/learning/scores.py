@@ -5,8 +5,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.detection.classes import CLASSES, FAMILIES
-from fedids.sidecar.features.schema import Matrix
-from fedids.training.learning.network import Architecture, stacked_logits
 from fedids.training.rows import Labels
 
 FAMILY_OF = np.array([FAMILIES.index(c.family) for c in CLASSES])
@@ -31,12 +29,6 @@ class ClassScore(msgspec.Struct, frozen=True):
     precision: float
     recall: float
     f1: float
-
-
-def stacked_verdicts(architecture: Architecture, stack: Matrix, inputs: Matrix) -> Labels:
-    """The likeliest class of each row, by each network of a stack."""
-    verdicts: Labels = stacked_logits(architecture, stack, inputs).numpy().argmax(axis=2)
-    return verdicts
 
 
 def confusion(labels: Labels, verdicts: Labels, size: int) -> NDArray[np.intp]:

@@ -10,12 +10,12 @@ from msgspec import Meta
 from fedids.sidecar.atomic import replacing
 from fedids.sidecar.errors import InputError
 from fedids.training.choices import Aggregator, Detector
-from fedids.training.learning.detector import Signals
 from fedids.training.learning.local import Recipe
 from fedids.training.learning.network import Architecture, Weights, initial_weights
 from fedids.training.learning.prediction import Predictor
 from fedids.training.learning.scheduler import Member
 from fedids.training.learning.scores import Scores
+from fedids.training.learning.signals import Signals
 
 FORMAT = 1
 STATE_FILE = "state.msgpack"
@@ -35,6 +35,7 @@ class Settings(msgspec.Struct, frozen=True):
     detector: Detector = "fldetector"
     hessian: bool = True
     scheduler: bool = True
+    trusted_rows: Annotated[int, Meta(ge=100, le=1_000_000)] = 4000
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -63,6 +64,14 @@ class Round(msgspec.Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
+class Rollback(msgspec.Struct, frozen=True):
+    """A return to an earlier model that is decided, and not yet made."""
+
+    step: int
+    weights: Weights
+    due: int  # The round in which it is made at the latest.
+
+
 class State(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     settings: Settings
@@ -72,6 +81,7 @@ class State(msgspec.Struct, kw_only=True):
     rounds: list[Round] = []  # The latest ones.
     members: dict[str, Member] = {}
     quarantined: dict[str, Removal] = {}
+    rollback: Rollback | None = None
     signals: dict[str, list[Signals]] = {}  # Has every site that ever sent an update.
     predictor: Predictor = msgspec.field(default_factory=Predictor)
 

@@ -3,11 +3,11 @@
 from functools import lru_cache
 
 from fedids.training.generator.lessons import trusted_rows
+from fedids.training.learning.state import Settings
 from fedids.training.rows import Rows
 
-_ROWS = 4000
+_generated = lru_cache(maxsize=1)(trusted_rows)
 
 
-@lru_cache(maxsize=1)
-def trusted_for(seed: int) -> Rows:
-    return trusted_rows(seed, _ROWS)
+def trusted_for(settings: Settings) -> Rows:
+    return _generated(settings.seed, settings.trusted_rows)

@@ -3,8 +3,8 @@
 from fedids.sidecar.detection.classes import NORMAL
 from fedids.training.choices import AttackKind
 from fedids.training.learning.local import Plan, Site, train
-from fedids.training.learning.network import Architecture, Weights, scaled_inputs
-from fedids.training.learning.scores import Scores, score, stacked_verdicts
+from fedids.training.learning.network import Architecture, Weights, scaled_inputs, stacked_logits
+from fedids.training.learning.scores import Scores, score
 from fedids.training.learning.state import State
 from fedids.training.rows import Labels, Rows
 from fedids.training.simulation.attacks import BACKDOORS, triggered
@@ -16,8 +16,10 @@ class Examiner:
         self._inputs = scaled_inputs(architecture, test)
 
     def verdicts(self, weights: Weights) -> Labels:
-        only: Labels = stacked_verdicts(self._architecture, weights[None], self._inputs)[0]
-        return only
+        likeliest: Labels = (
+            stacked_logits(self._architecture, weights[None], self._inputs)[0].numpy().argmax(1)
+        )
+        return likeliest
 
     def scores(self, weights: Weights) -> Scores:
         return score(self._test.labels, self.verdicts(weights))
@@ -35,6 +37,6 @@ def train_alone(start: State, site: Site, trusted: Site) -> Weights:
     """The model that this site makes with the same start, recipe and rounds, and no other site."""
     settings, weights = start.settings, start.weights
     for step in range(settings.rounds):
-        plan = Plan(settings.architecture, settings.recipe, settings.seed, step, weights, (site.name,))
+        plan = Plan(settings.architecture, settings.recipe, settings.seed, step, weights, (site.name,), step)
         weights = weights + train(plan, [site], trusted)[site.name].delta
     return weights

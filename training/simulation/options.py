@@ -1,12 +1,16 @@
 """From the options of `simulate` to what it runs. An option that would have no effect is an error."""
 
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
-from fedids.sidecar.detection.classes import KDD_CLASSES
+import msgspec
+
+from fedids.sidecar.detection.model import BUNDLED
 from fedids.sidecar.errors import InputError
 from fedids.training.learning.aggregation import too_few
-from fedids.training.learning.network import Architecture
+from fedids.training.learning.continuing import continuing
+from fedids.training.learning.network import REFERENCE, Architecture, Weights
 from fedids.training.learning.onnx_file import read_model
 from fedids.training.learning.state import Settings, State
 from fedids.training.simulation import sources
@@ -35,20 +39,9 @@ def data(args: Namespace) -> Data:
 
 
 def start(args: Namespace, data: Data) -> State:
-    architecture, weights = Architecture(all_columns=args.all_columns), None
-    if args.start:
-        if args.all_columns:
-            raise InputError("the model in --start fixes the columns, so leave out --all-columns")
-        if not args.start.is_file():
-            raise InputError(f"{args.start} is not a model file")
-        trained = read_model(args.start.read_bytes())
-        architecture, weights = trained.architecture, trained.weights
-        if any(rows.labels.max() >= architecture.classes for rows in data.sites.values()):
-            raise InputError(f"the data has classes that {args.start} lacks; start from another model")
-    elif data.kdd:
-        architecture = Architecture(context=False, classes=len(KDD_CLASSES), all_columns=args.all_columns)
-    settings = Settings(
-        architecture,
+    defaults, weights = _starting_point(args, data)
+    settings = msgspec.structs.replace(
+        defaults,
         seed=args.seed,
         clip=not args.no_clip,
         scheduler=not args.no_scheduler,
@@ -60,6 +53,21 @@ def start(args: Namespace, data: Data) -> State:
     if shortage := too_few(settings.aggregator, len(data.sites), settings.trim):
         raise InputError(f"{shortage}; add sites or choose --aggregator fedavg")
     return State.start(settings, weights)
+
+
+def _starting_point(args: Namespace, data: Data) -> tuple[Settings, Weights | None]:
+    if not args.start:
+        shape = REFERENCE if data.kdd else Architecture()
+        return Settings(msgspec.structs.replace(shape, all_columns=args.all_columns)), None
+    if args.all_columns:
+        raise InputError("the model in --start fixes the columns, so leave out --all-columns")
+    path = BUNDLED if args.start == Path("bundled") else args.start
+    if not path.is_file():
+        raise InputError(f"{path} is not a model file")
+    trained = read_model(path.read_bytes())
+    if any(rows.labels.max() >= trained.architecture.classes for rows in data.sites.values()):
+        raise InputError(f"the data has classes that {path} lacks; start from another model")
+    return continuing(trained.architecture), trained.weights
 
 
 def scenario(args: Namespace, data: Data) -> Scenario:

@@ -29,7 +29,7 @@ _STAMP = "simulation.id"  # Tells a run that can resume from another run, and bo
 
 def simulate(start: State, data: Data, scenario: Scenario, folder: Path, overwrite: bool) -> Report:
     """Writes model.onnx, report.json, report.html and the history."""
-    history, trusted = History(folder), trusted_for(start.settings.seed)
+    history, trusted = History(folder), trusted_for(start.settings)
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / _STAMP).exists():
         for taken in (history.state_file, history.repository, folder / "model.onnx"):

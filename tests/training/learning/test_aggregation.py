@@ -46,7 +46,13 @@ def test_clipping_shortens_to_the_median_and_never_lengthens():
 
 @pytest.mark.parametrize(
     ("aggregator", "trim", "needed"),
-    [("trimmed-mean", 0.2, 5), ("trimmed-mean", 0.34, 3), ("median", 0.2, 3), ("krum", 0.2, 5), ("fedavg", 0.2, 1)],
+    [
+        ("trimmed-mean", 0.2, 5),
+        ("trimmed-mean", 0.34, 3),
+        ("median", 0.2, 3),
+        ("krum", 0.2, 5),
+        ("fedavg", 0.2, 1),
+    ],
 )
 def test_each_says_when_there_are_too_few_sites(aggregator, trim, needed):
     assert too_few(aggregator, needed, trim) is None

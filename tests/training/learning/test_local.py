@@ -7,14 +7,14 @@ from numpy.testing import assert_allclose
 from fedids.sidecar.detection.classes import CLASS_INDEX, NORMAL
 from fedids.training.learning.local import Plan, Recipe, Site, sampling_weights, train
 from fedids.training.learning.network import Architecture, initial_weights, scaled_inputs
-from fedids.training.learning.state import pack, unpack
+from fedids.training.learning.state import Settings, pack, unpack
 from fedids.training.learning.trusted import trusted_for
 
 ARCHITECTURE = Architecture()
 
 
 def plan_for(recipe, seed=0, step=0):
-    return Plan(ARCHITECTURE, recipe, seed, step, initial_weights(ARCHITECTURE, 0), ())
+    return Plan(ARCHITECTURE, recipe, seed, step, initial_weights(ARCHITECTURE, 0), (), step)
 
 
 def test_boosts_go_to_their_classes_where_a_site_lacks_others():
@@ -26,19 +26,19 @@ def test_boosts_go_to_their_classes_where_a_site_lacks_others():
 
 
 def test_a_row_with_no_chance_is_never_drawn():
-    site = Site.prepare("a", trusted_for(0)[:4], ARCHITECTURE, Recipe(), np.array([0, 3.0, 1, 0]))
+    site = Site.prepare("a", trusted_for(Settings())[:4], ARCHITECTURE, Recipe(), np.array([0, 3.0, 1, 0]))
     drawn = np.bincount(site.draw(np.random.default_rng(0), 100, 100).ravel(), minlength=4)
     assert drawn[0] == drawn[3] == 0
     assert drawn[1] / drawn[2] == pytest.approx(3, rel=0.1)
 
 
 def test_scaling_does_not_depend_on_a_sites_other_rows():
-    rows = trusted_for(0)
+    rows = trusted_for(Settings())
     assert_allclose(scaled_inputs(ARCHITECTURE, rows[:3]), scaled_inputs(ARCHITECTURE, rows)[:3], rtol=1e-6)
 
 
 def test_a_site_trains_alike_alone_and_in_a_stack_and_only_the_seed_changes_it():
-    rows, recipe = trusted_for(0), Recipe()
+    rows, recipe = trusted_for(Settings()), Recipe()
     sites = [Site.prepare(f"site-{n}", rows[n::10], ARCHITECTURE, recipe) for n in range(10)]
     trusted = Site.trusted(rows, ARCHITECTURE)
     together = train(plan_for(recipe), sites, trusted)
@@ -50,7 +50,7 @@ def test_a_site_trains_alike_alone_and_in_a_stack_and_only_the_seed_changes_it()
 
 
 def test_the_step_equals_plain_pytorch():
-    rows = trusted_for(0)
+    rows = trusted_for(Settings())
     row = rows[rows.labels != NORMAL][:1]
     recipe = Recipe(steps=5, batch=2, dropout=0, rate=0.01, half_life=4, weight_decay=0.1)
     plan = plan_for(recipe, step=4)

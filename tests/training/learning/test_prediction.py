@@ -28,7 +28,7 @@ def test_the_hessian_predicts_a_site_that_skipped_rounds():
     hessian, weights, predictor = curvature(random, 6), random.normal(size=6), Predictor()
     for turn in range(8):
         delta = -0.1 * hessian @ weights
-        predictor.record(weights, {"away": delta} if turn == 4 else {}, delta)
+        predictor.record(weights, {"away": delta} if turn == 4 else {}, delta, delta)
         weights = weights + delta
     honest = {"away": -0.1 * hessian @ weights, "new": weights}
     errors = [predictor.residuals(weights, honest, used) for used in (True, False)]
@@ -39,7 +39,7 @@ def test_the_hessian_predicts_a_site_that_skipped_rounds():
 def test_a_model_that_stands_still_gives_no_curvature():
     predictor, ones = Predictor(), np.ones(4, np.float32)
     for _ in range(3):
-        predictor.record(ones, {"a": ones}, 0 * ones)
+        predictor.record(ones, {"a": ones}, 0 * ones, ones)
     assert not predictor.residuals(ones, {"a": ones}, True)["a"].any()
 
 
