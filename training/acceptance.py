@@ -28,7 +28,7 @@ REFERENCE_SEED, REFERENCE_SCENES = 0x7E57_0000, 80  # No training rehearses this
 
 # The share of a group that may turn wrong, beyond what turns right.
 UNLABELLED_ALLOWANCE, LABELLED_ALLOWANCE, REFERENCE_ALLOWANCE = 0.002, 0.05, 0.005
-STANDARD_ERRORS = 2.0
+STANDARD_ERRORS = 2.5  # More than the usual 2, because about twenty groups each have their chance to fail.
 # Of the reference attacks that the bundled model finds. Small losses cannot add up beyond this.
 FLOOR = 0.95
 

@@ -1,0 +1,162 @@
+"""Does one department's label help another, and does a dismissed false alert stay away?
+
+    python benchmarks/sharing.py [--seeds N] [--first-seed N] [--captures DIR]
+
+Of three departments, "teacher" labels one attack that the bundled model misses, "annoyed" dismisses
+one false alert, and "learner" has only ordinary traffic. They train with the real federation's
+settings. Each model then goes through `fedids scan` on another network's log, with ten new cases of
+that attack, ten of that harmless activity and two attacks of each familiar kind.
+
+--captures names a folder with manifest.csv and eve/NAME.eve.json.gz, to count what each model
+still finds in real traffic.
+"""
+
+import argparse
+import csv
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from sharing_traffic import CASES
+
+from fedids.sidecar.detection.model import BUNDLED, Model
+from fedids.sidecar.eve import addresses
+from fedids.training.acceptance import judge
+from fedids.training.generator.eve_lines import eve_lines
+from fedids.training.generator.scenes import ATTACKS, network, roles
+from fedids.training.labelling.dataset import load_dataset
+from fedids.training.learning import local, onnx_file
+from fedids.training.learning.continuing import continuing
+from fedids.training.learning.coordinator import Coordinator
+from fedids.training.learning.state import State
+from fedids.training.learning.trusted import trusted_for
+
+SECONDS, RATE, NEW_CASES = 1800, 10, 10
+FAMILIAR = [*ATTACKS] * 2
+
+
+def run(program, *args):
+    done = subprocess.run([Path(sys.executable).with_name(program), *args], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return done.stdout
+
+
+def scan(log, model):
+    return [json.loads(line) for line in run("fedids", "scan", log, "--model", model).splitlines()]
+
+
+def write_log(path, seed, actors):
+    scene = network(seed, SECONDS, RATE, actors)
+    with path.open("wb") as file:
+        file.writelines(eve_lines(scene.flows, scene.flows["start"]))
+    return scene
+
+
+def actors_alerted_on(scene, alerts):
+    cited = np.isin(scene.flows["flow_id"], np.array([alert["flow_id"] for alert in alerts], np.uint64))
+    return [scene.cast[role] for role in set(roles(scene.flows[cited]))]
+
+
+def department(folder, seed, actor=None, kind=None):
+    """Its dataset, after the one command that an administrator would type about the actor."""
+    log, alert_file = folder.with_suffix(".json"), folder.with_suffix(".alerts")
+    scene = write_log(log, seed, [actor] if actor else [])
+    host = addresses.text(scene.flows["src"][roles(scene.flows).argmax()])
+    if kind:
+        run("fedids-train", "label", kind, "--source", host, "--dir", folder)
+    elif actor and (alerts := [alert for alert in scan(log, BUNDLED) if alert["src_ip"] == host]):
+        alert_file.write_text("".join(f"{json.dumps(alert)}\n" for alert in alerts))
+        ids = [alert["fedids"]["id"] for alert in alerts]
+        run("fedids-train", "label", "dismiss", *ids, "--alerts", alert_file, "--dir", folder)
+    run("fedids-train", "dataset", log, "--dir", folder, "--model", BUNDLED)
+    return load_dataset(folder)
+
+
+def train(datasets, seed, path):
+    """Write the model of a training, and return the sites that it quarantined."""
+    start = onnx_file.read_model(BUNDLED.read_bytes())
+    settings = continuing(start.architecture, seed)
+    coordinator = Coordinator(State.start(settings, start.weights), trusted_for(settings))
+    sites = [
+        local.Site.prepare(name, data.train, settings.architecture, settings.recipe, data.chances)
+        for name, data in datasets.items()
+    ]
+    while not coordinator.finished:
+        plan = coordinator.plan(datasets)
+        coordinator.finish(local.train(plan, [s for s in sites if s.name in plan.sites], coordinator.trusted))
+    path.write_bytes(
+        onnx_file.export(settings.architecture, coordinator.state.weights, path.stem, start.info.thresholds)
+    )
+    return coordinator.state.quarantined
+
+
+def trial(folder, case, seed, totals):
+    attack, kind, harmless = case
+    datasets = {
+        "teacher": department(folder / "teacher", seed, attack, kind),
+        "learner": department(folder / "learner", seed + 1),
+        "annoyed": department(folder / "annoyed", seed + 2, harmless),
+    }
+    models = {"bundled": BUNDLED, "alone": folder / "alone.onnx", "together": folder / "together.onnx"}
+    train({"learner": datasets["learner"]}, seed, models["alone"])
+    totals["together"]["quarantined"] += len(train(datasets, seed, models["together"]))
+    for data in datasets.values():
+        verdict = judge(Model(models["together"]), Model(), data)
+        totals["together"]["refusals"] += not verdict.accepted
+        for reason in verdict.reasons:
+            print(f"{attack.__name__}, seed {seed}: {reason}", file=sys.stderr)
+    scene = write_log(folder / "test.json", seed + 3, [attack, harmless] * NEW_CASES + FAMILIAR)
+    columns = {attack: "taught", harmless: "dismissed"} | dict.fromkeys(FAMILIAR, "familiar")
+    for name, model in models.items():
+        alerted = actors_alerted_on(scene, scan(folder / "test.json", model))
+        totals[name].update(columns.get(actor, "other false") for actor in alerted)
+    return models["together"]
+
+
+def on_captures(folder, model):
+    counts = Counter()
+    with (folder / "manifest.csv").open(newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["evident"] != "no"]
+    for row in rows:
+        alerts = scan(folder / "eve" / f"{row['name']}.eve.json.gz", model)
+        side, hosts = ("dest_ip", row["victims"]) if row["attackers"] == "*" else ("src_ip", row["attackers"])
+        hit = any(row["kind"] == "benign" or alert[side] in hosts.split() for alert in alerts)
+        counts[row["kind"], hit] += 1
+    return ", ".join(
+        f"{counts[kind, True]} of {counts[kind, True] + counts[kind, False]} {kind} captures"
+        for kind in ("attack", "benign")
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=500)
+    parser.add_argument("--captures", type=Path)
+    args = parser.parse_args()
+    columns = ("taught", "dismissed", "familiar", "other false", "quarantined", "refusals")
+    new, familiar = args.seeds * NEW_CASES, args.seeds * len(FAMILIAR)
+    print(f"{Model().id}: alerts on {new} taught, {new} dismissed and {familiar} familiar cases")
+    if args.captures:
+        print(f"bundled: alerts on {on_captures(args.captures, BUNDLED)}")
+    for place, case in enumerate(CASES):
+        totals = {name: Counter() for name in ("bundled", "alone", "together")}
+        with tempfile.TemporaryDirectory() as scratch:
+            for seed in range(args.first_seed, args.first_seed + args.seeds):
+                (folder := Path(scratch, str(seed))).mkdir()
+                model = trial(folder, case, 100 * seed + 10 * place, totals)
+            print(f"\n{case[0].__name__} labelled, {case[2].__name__} dismissed")
+            print(" " * 8, *(f"{column:>12}" for column in columns))
+            for name, counts in totals.items():
+                print(f"{name:8}", *(f"{counts[column]:12}" for column in columns), flush=True)
+            if args.captures:
+                print(f"together, last seed: alerts on {on_captures(args.captures, model)}")
+
+
+if __name__ == "__main__":
+    main()
