@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from copy import copy
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ LINGER = 60  # Seconds for which a quiet rotated file stays open: Suricata write
 GRACE = 3  # Looks in a row that must miss a file before it counts as gone; one may cross a rename.
 REMEMBERED = 256  # Streams whose file is gone, kept so that one that returns is not read again.
 TURN = 1 << 16  # Bytes taken from one file before the others are considered.
+_REPLAY_BYTES = 1 << 20
 
 
 @dataclass
@@ -27,11 +28,12 @@ class Losses:
 
 
 class Follower:
-    def __init__(self, pattern: Path, places: Iterable[Place] = ()) -> None:
+    def __init__(self, pattern: Path, places: Iterable[Place] = (), until: list[Place] | None = None) -> None:
+        self._limits = None if until is None else {place.fingerprint: place.offset for place in until}
         self._folder = Folder(pattern)
         self.losses = Losses()
         self.stale = True  # Something happened that calls for another `look`.
-        self._streams = [Stream(place) for place in places]
+        self._streams = list(map(self._stream_at, places))
         self._open: list[Stream] = []
         self._waiting: deque[Stream] = deque()
         self._absences: dict[Stream, int] = {}
@@ -116,6 +118,11 @@ class Follower:
         for stream in self._streams:
             stream.close()
 
+    def _stream_at(self, place: Place) -> Stream:
+        return (
+            Stream(place) if self._limits is None else Stream(place, self._limits.get(place.fingerprint, 0))
+        )
+
     def _claim_own_file(self, stream: Stream, free: dict[int, Sighting]) -> bool:
         own = free.get(stream.place.inode)
         if own and own.fingerprint == stream.place.fingerprint and stream not in self._absences:
@@ -152,7 +159,7 @@ class Follower:
         for sighting in sorted(sightings, key=_preference):
             taken = written if sighting.kind is Kind.LIVE else known
             if sighting.fingerprint and sighting.kind is not Kind.OTHER and sighting.fingerprint not in taken:
-                stream = Stream(Place(sighting.fingerprint, sighting.inode, size=sighting.size))
+                stream = self._stream_at(Place(sighting.fingerprint, sighting.inode, size=sighting.size))
                 stream.sighting = sighting
                 self._streams.append(stream)
                 known.add(sighting.fingerprint)
@@ -208,6 +215,15 @@ class Follower:
                 if is_record((half := file.unfinished_line()[1]) + first):
                     return half + lines
         return lines
+
+
+def lines_between(pattern: Path, first: list[Place], last: list[Place]) -> Iterator[bytes]:
+    """Read a stretch of the log again, as far as its files still exist."""
+    with closing(Follower(pattern, first, until=last)) as follower:
+        while follower.stale or follower.backlog() or follower.has_files_to_open:
+            if follower.stale:
+                follower.look()
+            yield follower.read(_REPLAY_BYTES)
 
 
 def _preference(sighting: Sighting) -> tuple[Kind, bool, int]:

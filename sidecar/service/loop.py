@@ -1,19 +1,18 @@
 """The service: read what is new, score it, record the alerts, sleep."""
 
-import ctypes
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 import msgspec
 
 from fedids.sidecar.detection.alert_record import to_line
-from fedids.sidecar.detection.detector import Detector
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.errors import Failure, InputError
+from fedids.sidecar.eve.blocks import BLOCK
 from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.eve.flows import join
 from fedids.sidecar.link.keeper import Link
-from fedids.sidecar.service import checkpoint, model_watch, startup, systemd
+from fedids.sidecar.service import checkpoint, memory, model_watch, startup, systemd
 from fedids.sidecar.service.config import NEED_RESTART, Config
 from fedids.sidecar.service.doorbell import Doorbell
 from fedids.sidecar.service.faults import Faults
@@ -24,10 +23,10 @@ from fedids.sidecar.service.recorder import Recorder
 from fedids.sidecar.service.remarks import Remarks
 from fedids.sidecar.terminal import counted, say
 
-PAUSE = 0.25  # Seconds of sleep once everything is read. A batch has a fixed cost, so lines may gather.
+PAUSE = 0.4  # Seconds of sleep once everything is read. A batch has a fixed cost, so lines may gather.
 TICK = 1.0
 # A small batch gets its verdicts soon after it is read. A large one costs less for each flow.
-SMALL_BATCH, LARGE_BATCH = 192 << 10, 3 << 20
+SMALL_BATCH, LARGE_BATCH = 128 << 10, 2560 << 10
 
 
 class Service:
@@ -40,12 +39,10 @@ class Service:
         self._model_stamp = model_watch.stamp(config)
         model, problem = model_watch.best_usable(config)
         self._faults.set("model", problem and f"{problem}. Using {model.id} instead")
+        memory.release_startup_code()
 
         startup.claim_state_dir(config.state_dir)
-        position = checkpoint.read_position(config.state_dir)
-        self._detector = Detector(model)
-        if position and not checkpoint.restore_detector(config.state_dir, self._detector):
-            self._detector = Detector(model)
+        position, self._detector = checkpoint.load(config.state_dir, model)
         self._detector.sensitivity, self._detector.allow = config.sensitivity, policy.allow
         self._follower = Follower(config.eve, position.places if position else ())
         self._link = Link(config.socket, config.state_dir, policy) if config.socket else None
@@ -54,7 +51,7 @@ class Service:
         )
         startup.serve_metrics(self._metrics, config)
         outbox = Outbox(config.state_dir, position.serial if position else None)
-        self._recorder = Recorder(outbox, self._save, config.alerts, self._faults)
+        self._recorder = Recorder(config, outbox, self._follower, self._decoder, self._detector, self._faults)
         self._take_up(position)
         self._next_tick = self._next_look = 0.0
         self._backlog = 0
@@ -62,8 +59,8 @@ class Service:
         self._caught_up_since_tick = False
 
     def run(self) -> None:
-        startup.create_alert_file(self._config.alerts, self._faults)
-        self._recorder.flush(now=True)
+        self._recorder.write_to(self._config.alerts)
+        self._recorder.flush(everything=True)
         self._doorbell.watch(self._config.eve)
         if self._link:
             self._link.start()
@@ -74,7 +71,7 @@ class Service:
                 if not self._step():
                     self._doorbell.wait(PAUSE)
             systemd.notify("STOPPING=1")
-            self._recorder.flush(now=True)
+            self._recorder.flush(everything=True)
         finally:
             if self._link:
                 self._link.stop()
@@ -89,7 +86,6 @@ class Service:
         self._follower.skip_history(self._config.from_start)
         if problem := self._follower.unreadable:
             raise InputError(f"eve: cannot read {problem}")
-        self._recorder.note([])
 
     def _step(self) -> bool:
         """One turn. True if more is waiting to be read."""
@@ -105,7 +101,10 @@ class Service:
 
     def _read_on(self) -> bool:
         follower = self._follower
-        self._score(LARGE_BATCH if self._backlog > 2 * LARGE_BATCH else SMALL_BATCH)
+        if self._backlog > 3 * LARGE_BATCH:
+            self._score(BLOCK, LARGE_BATCH // BLOCK)
+        else:
+            self._score(SMALL_BATCH, 1)
         before, self._backlog = self._backlog, follower.backlog()
         # Lines that came during the batch can wait for the next wake, unless they fill a batch.
         more = max(before, self._backlog) >= SMALL_BATCH or follower.stale or follower.has_files_to_open
@@ -120,11 +119,12 @@ class Service:
         self._next_look = time.monotonic() + max(TICK, 200 * (time.thread_time() - began))
         self._faults.set("log", self._follower.problem)
 
-    def _score(self, size: int) -> None:
+    def _score(self, size: int, reads: int) -> None:
         began = time.perf_counter()
-        if not (lines := self._follower.read(size)):
+        blocks = filter(None, (self._follower.read(size) for _ in range(reads)))
+        if not (batches := list(map(self._decoder.decode, blocks))):
             return
-        flows = self._decoder.decode(lines)
+        flows = join(batches)
         decoded = time.perf_counter()
         outcome = self._detector.process(flows)
         if len(flows):
@@ -150,19 +150,10 @@ class Service:
         self._metrics.note_lag(self._follower.backlog(), self._follower.lag())
         self._remarks.on_tick(self._follower.losses)
         if self._caught_up_since_tick:
-            _give_back_memory()
+            memory.release_heap()
         self._scored_since_tick = self._caught_up_since_tick = False
         status = self._faults.summary() or f"{counted(self._decoder.flows, 'flow')} scored"
         systemd.notify("WATCHDOG=1", f"STATUS={status}")
-
-    def _save(self, serial: str) -> None:
-        position = checkpoint.Position(
-            serial=serial,
-            pattern=str(self._config.eve),
-            places=self._follower.places(),
-            refused_logins=self._decoder.logins.waiting,
-        )
-        checkpoint.save(self._config.state_dir, position, self._detector.snapshot())
 
     def _pick_up_model(self) -> None:
         try:
@@ -177,6 +168,7 @@ class Service:
         if model.id != self._detector.model.id or self._faults.current["model"]:
             say(f"Model {model.id} is in service")
         self._detector.model = model
+        memory.release_startup_code()
         self._faults.set("model", "")
 
     def _reload(self) -> None:
@@ -195,7 +187,7 @@ class Service:
         config = msgspec.structs.replace(new, **fixed)
         policy, stamp = startup.policy(config), model_watch.stamp(config)
         model, problem = model_watch.best_usable(config)
-        self._config, self._model_stamp, self._recorder.alerts = config, stamp, config.alerts
+        self._config, self._model_stamp = config, stamp
         self._detector.sensitivity, self._detector.allow = config.sensitivity, policy.allow
         if problem:
             self._keep_model(problem)
@@ -203,13 +195,7 @@ class Service:
             self._use(model)
         if self._link:
             self._link.policy = policy
-        startup.create_alert_file(config.alerts, self._faults)
+        self._recorder.write_to(config.alerts)
         say("Reloaded the settings")
         waiting = ", ".join(key for key, value in fixed.items() if getattr(new, key) != value)
         self._faults.set("config", waiting and f"Restart fedids to apply the change to {waiting}")
-
-
-def _give_back_memory() -> None:
-    """glibc keeps what large batches and checkpoints have freed. Other C libraries lack the call."""
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)

@@ -44,17 +44,17 @@ class Outbox:
 
     def deliver(self, alerts: Path) -> None:
         """Append what is owed. After an OSError, call it again."""
-        if self._maybe_written:
+        if self._maybe_written and self.lines:
             written = _newest_lines(alerts, sum(map(len, self.lines)) + _SLACK)
             self.lines = [line for line in self.lines if line not in written]
         self._maybe_written = True
-        append(alerts, b"".join(self.lines))
+        _append(alerts, b"".join(self.lines))
         self.lines, self._maybe_written = [], False
         with suppress(OSError):  # One that stays is checked against the alert file at the next start.
             self._path.unlink()
 
 
-def append(alerts: Path, lines: bytes) -> None:
+def _append(alerts: Path, lines: bytes) -> None:
     """Opened afresh each time, so the file can be rotated without a signal."""
     alerts.parent.mkdir(parents=True, exist_ok=True)
     with alerts.open("ab") as file:
@@ -66,10 +66,6 @@ def append(alerts: Path, lines: bytes) -> None:
         file.write(lines[len(cut_off) :] if lines.startswith(cut_off) else b"\n" + lines)
         file.flush()
         os.fsync(file.fileno())
-
-
-def complaint(alerts: Path, error: OSError) -> str:
-    return f"Cannot write {alerts}: {error.strerror}. Alerts are kept, and reading waits for them"
 
 
 def _newest_lines(alerts: Path, size: int) -> set[bytes]:

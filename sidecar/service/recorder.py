@@ -3,78 +3,113 @@
 import math
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 
+from fedids.sidecar.detection.detector import Detector
+from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.service import checkpoint
+from fedids.sidecar.service.config import Config
 from fedids.sidecar.service.faults import Faults
-from fedids.sidecar.service.outbox import Outbox, complaint
+from fedids.sidecar.service.follower import Follower
+from fedids.sidecar.service.outbox import Outbox
 
-# Firewalls have small flash disks. Saving seldom loses nothing: after a crash the log is read again
-# from the last checkpoint, and no alert was written after that.
-SAVE_SECONDS = 300
-ALERT_SECONDS = 2  # An alert is written at once, but in a run of alerts no more often than this.
+# Saving seldom loses nothing: after a crash the log is read again from the last checkpoint,
+# and no alert was written after that.
+CHECKPOINT_SECONDS = 60
+WINDOWS_SECONDS, WINDOWS_FLOWS = 900, 1_000_000  # Whichever comes first. They bound the work after a crash.
+ALERT_SECONDS = 0.3  # An alert is written at once, but in a run of alerts no more often than this.
+RETRY_SECONDS = 1
 
 
 class Recorder:
-    def __init__(self, outbox: Outbox, save: Callable[[str], None], alerts: Path, faults: Faults) -> None:
-        self.alerts = alerts
-        self._outbox, self._save, self._faults = outbox, save, faults
+    def __init__(
+        self,
+        config: Config,
+        outbox: Outbox,
+        follower: Follower,
+        decoder: Decoder,
+        detector: Detector,
+        faults: Faults,
+    ) -> None:
+        self._config, self._outbox, self._faults = config, outbox, faults
+        self._follower, self._decoder, self._detector = follower, decoder, detector
         self._pending: list[bytes] = []
-        self._serial = ""  # Names the unsaved state; empty when there is none.
-        self._saved_at = self._alerted_at = self._failed_at = -math.inf
+        self._serial = os.urandom(8).hex()  # Names the present state.
+        self._checkpoint_serial = self._windows_serial = ""
+        self._saved_at = self._alerted_at = self._failed_at = self._windows_at = -math.inf
+        self._windows_flows = 0
+        self._alerts = config.alerts
 
     @property
     def held(self) -> bool:
         """Alerts cannot be written. Reading must wait, so that the log itself keeps what follows."""
         return bool(self._outbox.lines or (self._pending and self._faults.current["state"]))
 
+    def write_to(self, alerts: Path) -> None:
+        """Create the alert file, so that shippers find it and a wrong path shows before the first attack."""
+        self._alerts = alerts
+        self._deliver()
+
     def note(self, alerts: list[bytes]) -> None:
         """The state has changed, and produced these alerts."""
         self._pending += alerts
         self._serial = os.urandom(8).hex()
 
-    def flush(self, now: bool = False) -> None:
-        """Do what is due or, with `now`, everything."""
-        moment = time.monotonic()
-        if not now and moment - self._failed_at < ALERT_SECONDS:
+    def flush(self, everything: bool = False) -> None:
+        """Do what is due, or everything."""
+        now = time.monotonic()
+        if now - self._failed_at < RETRY_SECONDS and not everything:
             return
-        if (self._outbox.lines or self._faults.current["alerts"]) and not self._deliver():
-            self._failed_at = moment
-            if self._outbox.lines:
-                return
-        due = (
-            moment - self._alerted_at >= ALERT_SECONDS
-            if self._pending
-            else moment - self._saved_at >= SAVE_SECONDS
-        )
-        if self._serial and (due or now) and not self._commit():
-            self._failed_at = moment
-
-    def _commit(self) -> bool:
+        if self._faults.current["alerts"]:
+            self._deliver()
+        if self._outbox.lines:
+            return
+        flows = self._decoder.flows - self._windows_flows
+        windows = everything or now - self._windows_at >= WINDOWS_SECONDS or flows >= WINDOWS_FLOWS
+        alerts = self._pending and now - self._alerted_at >= ALERT_SECONDS
         try:
+            if windows or alerts or now - self._saved_at >= CHECKPOINT_SECONDS:
+                self._save_checkpoint()
+            if windows:
+                self._save_windows()
+        except OSError as error:
+            self._failed_at = now
+            self._faults.set("state", f"Cannot save the state in {self._config.state_dir}: {error.strerror}")
+
+    def _save_checkpoint(self) -> None:
+        if self._serial != self._checkpoint_serial:
             if self._pending:
                 self._outbox.prepare(self._serial, self._pending)
-            self._save(self._serial)
-        except OSError as error:
-            self._faults.set("state", f"Cannot save the state: {_reason(error)}. Alerts wait until it can")
-            return False
-        self._faults.set("state", "")
-        self._saved_at, self._serial = time.monotonic(), ""
-        if not self._pending:
-            return True
-        self._alerted_at = self._saved_at
-        self._outbox.lines, self._pending = self._pending, []
-        return self._deliver()
+            checkpoint.save(self._config.state_dir, self._position(), self._detector)
+            self._faults.set("state", "")
+        self._checkpoint_serial, self._saved_at = self._serial, time.monotonic()
+        if self._pending:
+            self._outbox.lines, self._pending, self._alerted_at = self._pending, [], self._saved_at
+            self._deliver()
 
-    def _deliver(self) -> bool:
+    def _save_windows(self) -> None:
+        # Not tried again before it is next due: it would take the last space that the checkpoint needs.
+        self._windows_at, self._windows_flows = time.monotonic(), self._decoder.flows
+        if self._serial != self._windows_serial:
+            checkpoint.save_windows(self._config.state_dir, self._position(), self._detector)
+            self._windows_serial = self._serial
+
+    def _position(self) -> checkpoint.Position:
+        return checkpoint.Position(
+            serial=self._serial,
+            pattern=str(self._config.eve),
+            places=self._follower.places(),
+            refused_logins=self._decoder.logins.waiting,
+        )
+
+    def _deliver(self) -> None:
         try:
-            self._outbox.deliver(self.alerts)
+            self._outbox.deliver(self._alerts)
         except OSError as error:
-            self._faults.set("alerts", complaint(self.alerts, error))
-            return False
-        self._faults.set("alerts", "")
-        return True
-
-
-def _reason(error: OSError) -> str:
-    return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
+            self._failed_at = time.monotonic()
+            problem = (
+                f"Cannot write {self._alerts}: {error.strerror}. Alerts are kept, and reading waits for them"
+            )
+            self._faults.set("alerts", problem)
+        else:
+            self._faults.set("alerts", "")

@@ -8,9 +8,7 @@ from pathlib import Path
 from fedids.sidecar.detection.allowlist import AllowList
 from fedids.sidecar.errors import Failure, InputError
 from fedids.sidecar.link.ledger import Policy
-from fedids.sidecar.service import outbox
 from fedids.sidecar.service.config import DEFAULT_METRICS, Config
-from fedids.sidecar.service.faults import Faults
 from fedids.sidecar.service.metrics import Metrics
 from fedids.sidecar.terminal import say
 
@@ -39,14 +37,6 @@ def claim_state_dir(state_dir: Path) -> None:
         raise kind(
             f"state_dir: cannot use {state_dir}: {error.strerror}; choose one with --state-dir"
         ) from error
-
-
-def create_alert_file(alerts: Path, faults: Faults) -> None:
-    """So that shippers find it, and a wrong path shows now and not at the first attack."""
-    try:
-        outbox.append(alerts, b"")
-    except OSError as error:
-        faults.set("alerts", outbox.complaint(alerts, error))
 
 
 def serve_metrics(metrics: Metrics, config: Config) -> None:

@@ -12,6 +12,7 @@ from fedids.sidecar.eve.decoder import MAX_LINE
 from fedids.sidecar.service.log_file import LogFile, is_record
 from fedids.sidecar.service.rotation import Kind, Sighting
 
+NO_LIMIT = 1 << 62
 _MARK_BYTES = 1024
 _TIMESTAMP = re.compile(rb'"timestamp":\s*"([^"]{10,40})"')
 
@@ -34,8 +35,8 @@ class Replaced(Exception):
 
 
 class Stream:
-    def __init__(self, place: Place) -> None:
-        self.place = place
+    def __init__(self, place: Place, limit: int = NO_LIMIT) -> None:
+        self.place, self._limit = place, limit
         self.sighting: Sighting | None = None  # The file that holds it, if that is in the folder.
         self.file: LogFile | None = None
         self.drained: Sighting | None = None  # The file as it was when it was closed.
@@ -78,7 +79,7 @@ class Stream:
         count = self.file.bytes_after(self._looked_to)
         if not self.file.compressed:
             self.place.size = max(self.place.size, self._looked_to + count)
-        return count
+        return min(count, max(0, self._limit - self._looked_to))
 
     def missed(self) -> int:
         """Write off the bytes that were seen in the log, were never read, and are in no file now."""
@@ -108,6 +109,7 @@ class Stream:
         assert self.file
         place = self.place
         place.offset = max(place.offset, self.file.start) if not place.mark_length else place.offset
+        size = max(1, min(size, self._limit - place.offset))
         block = self.file.read(place.offset, size)
         while len(block) == size <= MAX_LINE and b"\n" not in block:
             block = self.file.read(place.offset, size := min(2 * size, MAX_LINE + 1))

@@ -71,7 +71,7 @@ class World:
         deadline = time.monotonic() + 3
         while not (self.sidecar.state_dir / "outbox.json").exists() and time.monotonic() < deadline:
             time.sleep(0.001)
-        time.sleep(self.random.uniform(0, 0.1))
+        time.sleep(self.random.uniform(0, 0.02))
         self.kill()
 
     def start(self):
@@ -109,8 +109,7 @@ def test_every_flow_is_scored_once_and_no_alert_appears_twice(sidecar, seed):
     assert sorted(alert["src_ip"] for alert in sidecar.alerts()) == sorted(
         f"10.1.0.{host}" for host in range(1, world.scans + 1)
     )
-    survived, undisturbed = Detector(Model()), Detector(Model())
-    assert checkpoint.restore_detector(sidecar.state_dir, survived)
+    (_, survived), undisturbed = checkpoint.load(sidecar.state_dir, Model()), Detector(Model())
     undisturbed.process(records.columns(world.traffic))
     assert len(flows_by_attacker(undisturbed)) == world.scans
     assert flows_by_attacker(survived) == flows_by_attacker(undisturbed)

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import tempfile
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from fedids.sidecar.eve.decoder import MAX_LINE
 from fedids.sidecar.service import follower as follower_module
-from fedids.sidecar.service.follower import GRACE, Follower
+from fedids.sidecar.service.follower import GRACE, Follower, lines_between
 from fedids.sidecar.service.rotation import Kind, kind_of
 from support import records
 from support.rotating import RotatingLog
@@ -98,6 +99,12 @@ class Rotations(RuleBasedStateMachine):
     @rule()
     def save(self):
         self.saved = self.follower.places(), len(self.got)
+
+    @rule()
+    def read_again_since_the_save(self):
+        pattern = self.folder / "eve*.json"
+        again = b"".join(lines_between(pattern, deepcopy(self.saved[0]), self.follower.places()))
+        assert sorted(numbers(again)) == sorted(self.got[self.saved[1] :])
 
     @rule(clean=st.booleans())
     def restart(self, clean):

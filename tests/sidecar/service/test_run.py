@@ -8,10 +8,14 @@ import subprocess
 import zipfile
 from contextlib import closing
 
+import numpy as np
 import pytest
 
+from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.features.extractor import Extractor
 from support import records
 from support.programs import need, run
+from support.rotating import RotatingLog
 from support.sidecar import wait_for
 
 
@@ -45,6 +49,24 @@ def test_an_open_incident_is_not_raised_again_after_a_crash(sidecar, log):
     sidecar.start().wait_for_alerts(2)
     wait_for(lambda: sidecar.metric("fedids_open_incidents", family="probe") == 2)
     assert attackers(sidecar.alerts()) == ["10.0.0.2", "10.0.0.66"]
+
+
+def test_a_crash_costs_the_windows_nothing(sidecar, log):
+    sidecar.start()
+    log.write(scan_by(1))
+    sidecar.wait_for_alerts(1)
+    sidecar.stop(signal.SIGKILL)
+    log.copytruncate()
+    log.compress()
+    log.write(scan_by(2, 10))
+    sidecar.start().wait_for_flows(200)
+    undisturbed = Extractor()
+    for batch in (scan_by(1), scan_by(2, 10)):
+        undisturbed.extract(Decoder().decode(batch))
+    sidecar.stop()
+    with np.load(sidecar.state_dir / "windows.npz") as saved:
+        for name, array in undisturbed.snapshot().items():
+            assert np.array_equal(saved[name], array), name
 
 
 def test_a_crash_right_after_the_first_start_keeps_the_place(sidecar, log):
@@ -81,6 +103,45 @@ def test_scan_and_run_find_the_same_incidents_in_a_log_in_start_order(sidecar, l
     scanned = essentials(map(json.loads, run("fedids", "scan", log.path).stdout.splitlines()))
     assert len(scanned) >= 5
     assert essentials(sidecar.alerts()) == scanned
+
+
+def test_a_folder_that_sends_no_events_is_followed_all_the_same(sidecar):
+    log = RotatingLog(sidecar.folder / "absent-at-start" / "eve.json")
+    sidecar.start("--eve", log.path).wait_to_say("does not exist yet")
+    log.path.parent.mkdir()
+    log.write(scan_by(1))
+    sidecar.wait_for_flows(200)
+    log.rename()
+    log.hang_up()
+    log.write(scan_by(2, 10))
+    assert attackers(sidecar.wait_for_alerts(2)) == ["10.0.0.1", "10.0.0.2"]
+
+
+def test_wrong_timestamps_and_clock_jumps_do_not_blind_it(sidecar, log):
+    year = 365 * 86400
+    sidecar.start()
+    log.write(records.lines([records.flow(7000 * year)]))
+    sidecar.wait_for_flows(1)
+    for count, start in enumerate((0, 30 * year, -20 * year, 100), 1):
+        log.write(scan_by(count, start))
+        assert sidecar.wait_for_alerts(count)[-1]["src_ip"] == f"10.0.0.{count}"
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("method", ["copytruncate", "create"])
+def test_logrotate_itself_loses_no_flow(sidecar, log, method):
+    rules = sidecar.folder / "rules"
+    rules.write_text(f"{log.path} {{\nrotate 9\ncompress\n{method}\n}}\n")
+    rules.chmod(0o644)
+    sidecar.start()
+    for turn in range(6):
+        log.write(records.lines(records.browsing(turn * 400, count=2000)))
+        subprocess.run(
+            [need("logrotate"), "--force", "--state", sidecar.folder / "status", rules], check=True
+        )
+        log.hang_up()
+    sidecar.wait_for_flows(12_000)
+    assert sidecar.metric("fedids_bad_lines_total") == sidecar.metric("fedids_lost_bytes_total") == 0
 
 
 @pytest.mark.live
@@ -195,8 +256,9 @@ def test_damaged_state_is_set_aside_and_newer_state_is_refused(sidecar):
     assert (refused.returncode, "format 99 is newer" in refused.stderr) == (2, True)
 
 
-def test_unusable_windows_do_not_cost_the_place(sidecar, log):
+def test_unusable_windows_and_incidents_do_not_cost_the_place(sidecar, log):
     sidecar.start().stop()
+    (sidecar.state_dir / "windows.npz").write_bytes(b"")
     checkpoint = sidecar.state_dir / "checkpoint.npz"
     with zipfile.ZipFile(checkpoint) as archive:
         position = archive.read("position.json")
@@ -204,4 +266,5 @@ def test_unusable_windows_do_not_cost_the_place(sidecar, log):
         archive.writestr("position.json", position)
     log.write(scan_by(1))
     assert "keeping only the place" in sidecar.start().said
+    assert "Cannot use the saved windows" in sidecar.said
     sidecar.wait_for_alerts(1)
