@@ -55,11 +55,14 @@ def syn_flood(s: Stage) -> list[Traffic]:
     n, (attacker, victim) = _size(s), s.pair()
     sources = _sources(s, n, attacker, 0.45)
     many, scattered = isinstance(sources, np.ndarray), s.chance(0.08)
-    rate = s.between(2000, 100_000) if scattered else s.pick(s.between(8, 300), s.between(100, 100_000))
+    forged = scattered or s.chance(0.8)
+    # Clients that retry a dead service send a system's own SYNs too, but not so many.
+    slowest = 2000 if scattered else 40 if not forged else 2 if many else 5
+    rate = s.between(slowest, s.pick(slowest * 40, 100_000))
     flows = Traffic(
         s, s.somehow(n, rate), sources, victim, s.integers(1, 65535, n) if scattered else _service(s)
     )
-    if scattered or s.chance(0.8):
+    if forged:
         flows.raw()
         flows.syn += s.pick(0, 0, 0, 0, 120, s.count(4, 1200)) * (not scattered)
         _forged_ports(s, flows, many_sources=many and not scattered)
@@ -79,7 +82,9 @@ def packet_flood(s: Stage) -> list[Traffic]:
     times = s.somehow(n, s.between(40, 100_000))
     if s.chance(0.3):
         flows = Traffic(s, times, s.outside(n), victim, 0)
-        return [flows.pings(1, s.pick(0, 56, s.count(1, 1400)), s.pick(0.0, 1.0)).labelled("smurf")]
+        flows.pings(1, s.pick(0, 56, s.count(1, 1400)), s.pick(0.0, 1.0))
+        flows.flows["icmp_type"] = s.pick(8, 8, 0)  # A smurf attack arrives as echo replies.
+        return [flows.labelled("smurf")]
     sources = _sources(s, n, attacker, 0.45)
     flows = _forged_ports(s, Traffic(s, times, sources, victim, _service(s)).raw(), many_sources=False)
     return [flows.stray((1, s.pick(0, 1)), (s.pick(0, 0, s.count(1, 1400)), 0)).labelled("back")]
@@ -89,7 +94,7 @@ def udp_flood(s: Stage) -> list[Traffic]:
     n, (attacker, victim) = _size(s), s.pair()
     sources, scattered = _sources(s, n, attacker, 0.35), s.chance(0.3)
     port = s.pick(s.integers(1, 65535, n), 1 + np.arange(n)) if scattered else _service(s)
-    flows = Traffic(s, s.somehow(n, s.between(40, 100_000)), sources, victim, port)
+    flows = Traffic(s, s.somehow(n, s.between(25, 100_000)), sources, victim, port)
     if scattered and s.chance(0.6):
         flows.from_port(s.count(32768, 65535))
     else:
@@ -106,6 +111,15 @@ def udp_flood(s: Stage) -> list[Traffic]:
             "udp_flood"
         )
     ]
+
+
+def query_flood(s: Stage) -> list[Traffic]:
+    """One question asked over and over, as a resolver sees it that is flooded or used as a reflector."""
+    n = _size(s)
+    port, app = s.pick((53, "dns"), (53, "dns"), (123, "ntp"), (11211, "failed"), (161, "snmp"))
+    flows = Traffic(s, s.somehow(n, s.between(60, 20_000)), *s.pair(), port)
+    each = (s.count(20, 70), s.between(60, 3000))
+    return [flows.datagrams(app, (1, s.mask(s.share(0.5, 1), n) * 1), each).labelled("udp_flood")]
 
 
 def reflection(s: Stage) -> list[Traffic]:
@@ -150,7 +164,8 @@ def request_flood(s: Stage) -> list[Traffic]:
         (s.count(100, 10_000), "failed"),
     )
     random_requests = app == "http" and s.chance(0.35)
-    rate = s.between(40 if random_requests else 10, 4000) * (1 if isinstance(sources, int) else 5)
+    rate = s.between(10 if app == "http" and not random_requests else 50, 4000)
+    rate *= 1 if isinstance(sources, int) else 5
     flows = Traffic(s, s.somehow(n, rate), sources, victim, port)
     turns = 3 if app == "tls" else s.pick(1, 1, 1, 1, s.count(2, 100))
     up = s.around(s.between(250, 500), s.share(0.05, 0.2), n) if random_requests else s.count(18, 600)
@@ -167,7 +182,7 @@ def request_flood(s: Stage) -> list[Traffic]:
 
 def slow_http(s: Stage) -> list[Traffic]:
     """Slowloris, slow bodies and slow reading: many connections at once, each fed a few bytes at a time."""
-    sockets, held = s.count(30, 1500), s.between(8, 600)
+    sockets, held = s.count(20, 1500), s.between(8, 600)
     rate, waves = s.pick(s.between(5, 200), s.between(100, 5000)), s.pick(1, 1, s.count(2, 6))
     n = min(sockets * waves, max(s.limit, 30))
     times = np.sort(s.somehow(n, rate) + np.arange(n) // sockets * held)

@@ -33,7 +33,7 @@ _LOGINS = {
     Login((5900, 5901), "rfb", (12, 14), (14, 20), 2, (16, 17), (20, 60), 1, 1): 0.8,
     Login((25, 587), "smtp", (12, 40), (150, 350), 2, (40, 80), (70, 130), 3, 10): 1.0,
     Login((110, 143), "imap", (1, 20), (20, 200), 1, (25, 70), (30, 90), 2, 4): 1.0,
-    Login((389, 6379, 1521, 27017), "failed", (1, 60), (1, 60), 1, (20, 200), (14, 120), 1, 3): 0.4,
+    Login((389, 6379, 1521, 27017, 1883), "failed", (1, 60), (1, 60), 1, (20, 200), (14, 120), 1, 3): 0.4,
 }
 
 
@@ -57,7 +57,7 @@ def login_guessing(s: Stage) -> list[Traffic]:
     login, n = s.weighted(_LOGINS), min(s.pick(s.count(20, 120), s.count(20, 3000)), max(s.limit, 20))
     guesses = s.pick(1, s.count(1, login.most_guesses), min(3, login.most_guesses))
     seconds = guesses * s.pick(s.between(0.02, 1), s.between(1, 5)) + s.pick(0, 0, s.between(0.1, 15))
-    if s.chance(0.12):
+    if login.app in ("ssh", "rdp", "ftp") and s.chance(0.18):
         times = s.at_random(n, s.between(0.003, 0.1))
     else:
         times = _times(s, n, s.pick(1, 1, 4, 16, s.count(2, 64)), seconds)

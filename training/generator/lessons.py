@@ -6,7 +6,7 @@ import numpy as np
 
 from fedids.sidecar.detection.classes import CLASSES, NORMAL
 from fedids.sidecar.eve.flows import Flows, Mask
-from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.features.context import CONTEXT, log_count
 from fedids.sidecar.features.schema import Matrix
 from fedids.training.generator.dice import Dice, Ints
 from fedids.training.generator.scenes import Scene, roles, small_scene
@@ -29,7 +29,7 @@ def teachable(labels: Ints, context: Matrix, margin: float = 1.0) -> Mask:
     """Ordinary flows, and attack flows with evidence in the windows. A negative label is unknown."""
     needs = [_EVIDENT_FROM.get(flow_class.name, _FLOOD_EVIDENT_FROM) for flow_class in CLASSES]
     columns = np.array([CONTEXT.index(column) for column, _ in needs])
-    least = np.log1p([count * margin for _, count in needs]) / 8
+    least = log_count(np.array([count * margin for _, count in needs]))
     evident = context[np.arange(len(labels)), columns[labels]] >= least[labels]
     chosen: Mask = (labels == NORMAL) | (evident & (labels >= 0))
     return chosen

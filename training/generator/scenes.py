@@ -41,6 +41,7 @@ ORDINARY: dict[Actor, float] = {
     servers.intranet_logins: 0.6,
     servers.monitoring: 2.5,
     servers.polling: 3,
+    servers.fast_polling: 1,
     servers.configuration_run: 1.2,
     servers.remote_work: 1.2,
     servers.scheduled_login: 0.7,
@@ -54,12 +55,22 @@ ATTACKS: dict[Actor, float] = {
     floods.syn_flood: 3,
     floods.packet_flood: 1,
     floods.udp_flood: 2,
+    floods.query_flood: 0.4,
     floods.reflection: 2,
     floods.request_flood: 2,
     floods.slow_http: 1.5,
     guessing.login_guessing: 6,
     guessing.web_guessing: 1.7,
 }
+# Without their answers, these are sweeps and floods to any eye. Teaching otherwise would hide real ones.
+_NEED_ANSWERS = (
+    clients.latency_checks,
+    clients.traceroute,
+    servers.monitoring,
+    servers.resolver,
+    servers.udp_server,
+)
+_ORDINARY_ONE_WAY = {actor: weight for actor, weight in ORDINARY.items() if actor not in _NEED_ANSWERS}
 _IPV6_SHARE = 0.1
 _SMALL_SCENE, _NETWORK = 0, 1  # Parts of the seed, so that no network repeats a training scene's draws.
 
@@ -79,7 +90,8 @@ def small_scene(*seed: int, actors: int = 8, limit: int = 30_000) -> Scene:
     stage = Stage(_SMALL_SCENE, *seed)
     sensor = Sensor.any(stage)
     stage.seconds, stage.reuse = stage.between(20, 20_000), stage.pick(0, 0.15, 0.5)
-    cast = [stage.weighted(ATTACKS if stage.chance(0.36) else ORDINARY) for _ in range(actors)]
+    ordinary = _ORDINARY_ONE_WAY if sensor.view in ("clients only", "split") else ORDINARY
+    cast = [stage.weighted(ATTACKS if stage.chance(0.36) else ordinary) for _ in range(actors)]
     drafts = []
     for actor in cast:
         stage.limit = stage.count(100, limit if stage.chance(0.25) else min(limit, 1500))

@@ -192,7 +192,7 @@ def polling(s: Stage) -> list[Traffic]:
         (80, "http"),
         (s.count(1024, 50_000), "http"),
         (443, "tls"),
-        (s.count(100, 50_000), "failed"),
+        (s.count(2000, 50_000), "failed"),
     )
     times = s.pick(s.steadily, s.steadily, s.at_random)(n, rate)
     if s.chance(0.2):
@@ -205,6 +205,21 @@ def polling(s: Stage) -> list[Traffic]:
     if s.chance(0.1):
         return [flows.empty(reset=s.chance(0.5))]
     return [flows.talk(app, sizes, s.count(1, 3) if app == "tls" else s.pick(1, 1, 2), s.between(0.005, 2))]
+
+
+def fast_polling(s: Stage) -> list[Traffic]:
+    """Control systems and collectors that take a new socket for every small question."""
+    rate = s.between(0.5, 30)
+    n = s.fitting(rate)
+    times, draw = s.somehow(n, rate), s.pick(s.nearly, s.kinds)
+    sizes = (draw(s.between(10, 120), n), draw(s.between(10, 400), n))
+    if s.chance(0.5):
+        flows = Traffic(
+            s, times, *s.pair(), s.pick(502, 502, 102, 44818, 2404, 4840, 10050, s.count(2000, 50_000))
+        )
+        return [flows.talk(s.pick("failed", "modbus", ""), sizes, s.pick(1, 1, 3), 0.01)]
+    port, app = s.pick((161, "snmp"), (53, "dns"), (123, "ntp"), (s.count(1024, 50_000), "failed"))
+    return [Traffic(s, times, *s.pair(), port).datagrams(app, (1, 1), sizes)]
 
 
 def configuration_run(s: Stage) -> list[Traffic]:
