@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fedids.sidecar.service.log_file import LogFile, is_record
 from fedids.sidecar.service.rotation import Folder, Kind, Sighting
-from fedids.sidecar.service.stream import Place, Replaced, Stream
+from fedids.sidecar.service.stream import NO_LIMIT, Place, Replaced, Stream
 
 MAX_OPEN = 128
 LINGER = 60  # Seconds for which a quiet rotated file stays open: Suricata writes on until its HUP.
@@ -33,6 +33,7 @@ class Follower:
         self._folder = Folder(pattern)
         self.losses = Losses()
         self.stale = True  # Something happened that calls for another `look`.
+        self.truncation_due = False  # logrotate is copying a live file, and will then empty it.
         self._streams = list(map(self._stream_at, places))
         self._open: list[Stream] = []
         self._waiting: deque[Stream] = deque()
@@ -52,7 +53,10 @@ class Follower:
         """Why there is no log to read, if there is none."""
         if self._folder.problem or self._open or any(s.kind is Kind.LIVE for s in self._sightings):
             return self.unreadable and f"Cannot read {self.unreadable}"
-        return f"{self._folder.pattern} does not exist yet; waiting for Suricata to write it"
+        pattern = self._folder.pattern
+        similar = [s.path.name for s in self._sightings if s.kind is Kind.OTHER and s.path.suffix == ".json"]
+        hint = f". To follow files such as {similar[-1]}, set eve to a pattern with *" if similar else ""
+        return f"{pattern} does not exist yet; waiting for Suricata to write it{hint}"
 
     def skip_history(self, from_start: bool) -> None:
         """Pass over what is in the files that no saved place covers, except live ones if `from_start`."""
@@ -73,6 +77,7 @@ class Follower:
         for stream in reversed(homeless):
             self._claim_copy(stream, free, truncated=stream.place.inode in inodes)
         self._add_new(free.values())
+        self.truncation_due = any(map(self._is_fresh_copy, free.values()))
         self._write_off([stream for stream in homeless if not stream.sighting and not stream.file])
         self._open = [stream for stream in self._streams if stream.file]
         unfinished = (stream for stream in self._streams if not (stream.place.finished or stream.file))
@@ -119,9 +124,7 @@ class Follower:
             stream.close()
 
     def _stream_at(self, place: Place) -> Stream:
-        return (
-            Stream(place) if self._limits is None else Stream(place, self._limits.get(place.fingerprint, 0))
-        )
+        return Stream(place, NO_LIMIT if self._limits is None else self._limits.get(place.fingerprint, 0))
 
     def _claim_own_file(self, stream: Stream, free: dict[int, Sighting]) -> bool:
         own = free.get(stream.place.inode)
@@ -141,9 +144,8 @@ class Follower:
             if sighting.kind is Kind.LIVE:
                 fits = stream.continues_in(sighting) or (truncated and sighting.inode != stream.place.inode)
             else:
-                fits = not stream.file and (
-                    sighting.size < stream.place.offset or stream.continues_in(sighting)
-                )
+                shorter = sighting.size < stream.place.offset
+                fits = not stream.file and (shorter or stream.continues_in(sighting))
             if fits and stream.open(sighting):
                 self.losses.lost_bytes += stream.missed()
                 if stream.unread() < 0:  # We had read lines that came after the copy was made.
@@ -164,6 +166,13 @@ class Follower:
                 self._streams.append(stream)
                 known.add(sighting.fingerprint)
                 written.add(sighting.fingerprint)
+
+    def _is_fresh_copy(self, sighting: Sighting) -> bool:
+        if sighting.kind is not Kind.ROTATED or abs(time.time() - sighting.modified / 1e9) > LINGER:
+            return False
+        return not sighting.size or any(
+            s.live and s.place.fingerprint == sighting.fingerprint for s in self._open
+        )
 
     def _write_off(self, gone: list[Stream]) -> None:
         self._absences = {stream: self._absences.get(stream, 0) + 1 for stream in gone[-REMEMBERED:]}
@@ -208,9 +217,8 @@ class Follower:
     def _rejoined(self, stream: Stream, lines: bytes) -> bytes:
         """A rotation can fall in the middle of a line, whose first half then ends the file before."""
         first = lines[: lines.index(b"\n")]
-        if not is_record(first[first.find(b"{") :]) and (
-            path := self._folder.before(stream.place.fingerprint)
-        ):
+        whole = is_record(first[first.find(b"{") :])  # It may have a syslog prefix.
+        if not whole and (path := self._folder.before(stream.place.fingerprint)):
             with suppress(OSError), closing(LogFile(path)) as file:
                 if is_record((half := file.unfinished_line()[1]) + first):
                     return half + lines

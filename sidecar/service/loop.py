@@ -24,6 +24,7 @@ from fedids.sidecar.service.remarks import Remarks
 from fedids.sidecar.terminal import counted, say
 
 PAUSE = 0.4  # Seconds of sleep once everything is read. A batch has a fixed cost, so lines may gather.
+SHORT_PAUSE = 0.005  # Lines written between logrotate's copy and its truncation survive only if read in time.
 TICK = 1.0
 # A small batch gets its verdicts soon after it is read. A large one costs less for each flow.
 SMALL_BATCH, LARGE_BATCH = 128 << 10, 2560 << 10
@@ -69,7 +70,7 @@ class Service:
         try:
             while not self._doorbell.stop:
                 if not self._step():
-                    self._doorbell.wait(PAUSE)
+                    self._doorbell.wait(SHORT_PAUSE if self._follower.truncation_due else PAUSE)
             systemd.notify("STOPPING=1")
             self._recorder.flush(everything=True)
         finally:

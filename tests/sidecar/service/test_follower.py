@@ -171,6 +171,13 @@ def test_a_log_that_appears_later_is_read_from_its_start(tmp_path):
     assert not follower.problem
 
 
+def test_threaded_files_without_a_pattern_get_a_hint(tmp_path):
+    (tmp_path / "eve.1.json").write_bytes(lines(1))
+    follower = Follower(tmp_path / "eve.json")
+    assert drain(follower) == []
+    assert "such as eve.1.json, set eve to a pattern" in follower.problem
+
+
 def test_a_backlog_is_read_oldest_first_across_rotations_and_threads(tmp_path):
     logs = [RotatingLog(tmp_path / f"eve.{thread}.json") for thread in (0, 1)]
     for first in (0, 20_000):
@@ -200,9 +207,11 @@ def test_lines_read_between_the_copy_and_the_truncation_are_not_read_again(log):
     log.write(lines(3))
     follower = Follower(log.path)
     assert drain(follower) == [1, 2, 3]
+    assert follower.truncation_due
     log.truncate()
     log.write(lines(4))
     assert drain(follower) == [4]
+    assert not follower.truncation_due
 
 
 @pytest.mark.parametrize("copied", [False, True])
