@@ -25,7 +25,7 @@ class Model:
         self.path = path or BUNDLED
         content = _read(self.path)
         try:
-            self._sessions = [_session(content) for _ in range(workers)]
+            self._sessions = [open_session(content) for _ in range(workers)]
             self.info = read_info(self._sessions[0].get_modelmeta().custom_metadata_map)
             self._threads = ThreadPoolExecutor(max(workers - 1, 1), "inference")
             self._try_out()
@@ -67,7 +67,7 @@ def _read(path: Path) -> bytes:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
 
 
-def _session(content: bytes) -> onnxruntime.InferenceSession:
+def open_session(content: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     # With one thread a session computes in its caller, so nothing is left spinning between batches.
     options.intra_op_num_threads = options.inter_op_num_threads = 1

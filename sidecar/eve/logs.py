@@ -69,7 +69,7 @@ def _read_file(path: Path, name: str, decoder: Decoder) -> Iterator[Flows]:
         stream = stack.enter_context(gzip.open(raw)) if raw.peek(1)[:1] == b"\x1f" else raw
         head = stream.read(BLOCK)
         if _CAPTURE.match(head):
-            yield from _read_file(stack.enter_context(_suricata_log(head, stream)), name, decoder)
+            yield from _read_file(stack.enter_context(_suricata_log(name, head, stream)), name, decoder)
             return
         refuse_wrong_kind(name, head)
         spread_out = is_spread_out(head)
@@ -85,14 +85,14 @@ def _read_file(path: Path, name: str, decoder: Decoder) -> Iterator[Flows]:
 
 
 @contextmanager
-def _suricata_log(head: bytes, stream: BufferedIOBase) -> Iterator[Path]:
+def _suricata_log(name: str, head: bytes, stream: BufferedIOBase) -> Iterator[Path]:
     from fedids.sidecar.link.capture import capture_log
 
     with NamedTemporaryFile(suffix=".pcap") as copy:  # The capture may be compressed, or in a pipe.
         copy.write(head)
         shutil.copyfileobj(stream, copy)
         copy.flush()
-        with capture_log(Path(copy.name)) as log:
+        with capture_log(Path(copy.name), name) as log:
             yield log
 
 

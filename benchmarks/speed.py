@@ -1,0 +1,172 @@
+"""The speed of every command, as the table in docs/performance.md.
+
+    PYTHONPATH=tests python benchmarks/speed.py [--only PART...] [--log FILE] [--kdd DIR]
+
+All parts take about 20 minutes and 3 GB of temporary files. Run them on an idle machine.
+"""
+
+import argparse
+import tempfile
+from contextlib import closing
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+import service
+import service_traffic as traffic
+from measuring import measure, plain_loop
+from service import report
+
+from support import records
+from support.sidecar import Sidecar
+
+RUNS = 5
+FLOWS = 300_000
+MILLION = 1_000_000
+
+
+def count_flows(log):
+    return sum(block.count(b'"event_type":"flow"') for block in traffic.blocks(log))
+
+
+class Bench:
+    def __init__(self, folder, options):
+        self.folder, self.options = folder, options
+        self.one_flow = self.write("one", [records.lines([records.flow()])])
+
+    def write(self, name, lines):
+        with (self.folder / name).open("wb") as file:
+            file.writelines(lines)
+        return self.folder / name
+
+    def head(self, name, log, count):
+        with log.open("rb") as lines:
+            return self.write(name, islice(lines, count))
+
+    @cached_property
+    def hour(self):
+        traffic.write_hour(self.folder / "hour")
+        return self.folder / "hour"
+
+    @cached_property
+    def ordinary(self):
+        return self.head("ordinary", self.hour, FLOWS)
+
+    def rate(self, log, *command):
+        """Flows per CPU second, with the command's start-up left out."""
+
+        def seconds(path):
+            site = ["--dir", tempfile.mkdtemp(dir=self.folder)] if "dataset" in command else []
+            return measure(*command, *site, path).cpu
+
+        return count_flows(log) / (seconds(log) - seconds(self.one_flow))
+
+    def scan(self, log):
+        return self.rate(log, "fedids", "scan")
+
+
+def compared(one, other):
+    """The median rate of `one`, and the median ratio of the two, timed in turns."""
+    pairs = [(one(), other()) for _ in range(RUNS)]
+    return median(a for a, _ in pairs), median(a / b for a, b in pairs)
+
+
+def scan(bench):
+    logs = {"30,000 lines": bench.head("small", bench.hour, 30_000), f"{FLOWS:,} lines": bench.ordinary}
+    for name, log in (logs | {path.name: path for path in bench.options.log}).items():
+        rate, ratio = compared(lambda log=log: bench.scan(log), lambda log=log: plain_loop(log))
+        report(f"`scan`, {name}", f"{rate:,.0f} flows per CPU second, {ratio:.1f} x the plain loop", "5 x")
+
+
+def against_scan(bench, name, rate):
+    report(name, f"{compared(rate, lambda: bench.scan(bench.ordinary))[1]:.0%} of `scan`'s rate", "50%")
+
+
+def commands(bench):
+    for command in ("fedids features", "fedids features --vector", "fedids-train dataset"):
+        against_scan(bench, f"`{command}`", lambda c=command: bench.rate(bench.ordinary, *c.split()))
+
+
+def worst(bench):
+    def address(number):
+        return ".".join(map(str, (number * 2654435761 % 2**32).to_bytes(4)))
+
+    shapes = {
+        "every source and target new": lambda n: (address(n), address(n + FLOWS), n % 65536),
+        "every source new, one target": lambda n: (address(n), "10.0.0.80", 80),
+        "one source, every target new": lambda n: ("10.0.0.66", address(n), 23),
+        "one source, one target": lambda n: ("10.0.0.66", "10.0.0.80", n % 65536),
+        "2,000 scanners at once": lambda n: (address(n % 2000), "10.0.0.80", n // 2000),
+    }
+    syn = {"flags": ("02", "00"), "packets": (1, 0), "size": (60, 0)}
+    for name, shape in shapes.items():
+        made = (records.flow(n / 5000, *shape(n), src_port=1024 + n % 60000, **syn) for n in range(FLOWS))
+        log = bench.write("worst", (records.lines([record]) for record in made))
+        against_scan(bench, f"`scan`, {name}", lambda log=log: bench.scan(log))
+
+
+def scale(bench):
+    def blocks(flows):
+        for hours in range(24):
+            for block in traffic.later(bench.hour, hours):
+                if flows <= 0:
+                    return
+                flows -= block.count(b'"event_type":"flow"')
+                yield block
+
+    small, large = (measure("fedids", "scan", "-", blocks=blocks(n * MILLION)) for n in (1, 10))
+    report("`scan`, 10 million flows against 1 million", f"{large.cpu / small.cpu:.1f} x the time", "11 x")
+    report("their peak memory", f"{large.megabytes:.0f} MB and {small.megabytes:.0f} MB", "within 20%")
+
+
+def workers(bench):
+    costs = [[measure("fedids", "scan", "--workers", n, bench.hour) for n in (1, 2)] for _ in range(RUNS)]
+    wall, cpu = (median(getattr(b, part) / getattr(a, part) for a, b in costs) for part in ("wall", "cpu"))
+    report("`scan`, 2 workers against 1", f"{wall:.2f} x the wall time, {cpu:.2f} x the CPU time")
+
+
+def startup(_bench):
+    for command, target in [
+        ("fedids scan --sample", 1),
+        ("fedids --help", 0.3),
+        ("fedids-train --help", 0.3),
+    ]:
+        seconds = median(measure(*command.split()).wall for _ in range(RUNS))
+        report(f"`{command}`", f"{seconds:.2f} s", f"{target} s")
+
+
+def simulate(bench):
+    sources = {"generated traffic": []} | (
+        {"NSL-KDD": ["--data", bench.options.kdd]} if bench.options.kdd else {}
+    )
+    for source, data in sources.items():
+        for name, options, target in [("defaults", [], 30), ("100 sites", ["--sites", 100], 120)]:
+            cost = measure(
+                "fedids-train", "simulate", *data, *options, "--out", tempfile.mkdtemp(dir=bench.folder)
+            )
+            report(f"`simulate`, {name}, {source}", f"{cost.wall:.0f} s", f"{target} s")
+
+
+def run(bench):
+    for part in (service.backlog, service.steady, service.fast):
+        with closing(Sidecar(Path(tempfile.mkdtemp(dir=bench.folder)))) as sidecar:
+            part(sidecar, bench.hour)
+
+
+def main():
+    parts = {part.__name__: part for part in (scan, commands, worst, scale, workers, startup, simulate, run)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--log", type=Path, action="append", default=[], help="also scan this eve.json")
+    parser.add_argument("--kdd", type=Path, help="a folder with NSL-KDD, to time `simulate` on that too")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options)
+        print("| what | measured | target |\n|---|---|---|")
+        for name in options.only:
+            parts[name](bench)
+
+
+if __name__ == "__main__":
+    main()
