@@ -1,0 +1,39 @@
+"""Make a federation, with this machine as its coordinator.
+
+The coordinator needs no traffic of its own. Sites must be able to reach one TCP port of it.
+
+example:
+  fedids-train init --host coordinator.example.org
+"""
+
+import argparse
+from pathlib import Path
+
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.terminal import say
+from fedids.training.federation import enrolment, folders
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--host", required=True, type=str.lower, help="the name or IPv4 address by which sites reach it")
+    add("--port", type=int, default=8002, help="the port for sites (default: 8002)")
+    add("--model", type=Path, metavar="FILE", help="the model now in service (default: the bundled one)")
+    add("--seed", type=int, default=0, metavar="N", help="of all randomness in training (default: 0)")
+    folders.add_coordinator_option(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    from fedids.sidecar.detection.model import Model
+
+    if not 0 <= args.seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}")
+    content = Model(args.model).path.read_bytes()
+    if args.model:
+        from fedids.training.learning.onnx_file import read_model
+
+        read_model(content)
+    made = enrolment.found(args.dir, args.host, args.port, args.seed, content)
+    say(f"Made a federation in {args.dir}. Start it with `fedids-train serve`.")
+    say("Give each site this command, by a way that it can trust:")
+    print(f"fedids-train enrol NAME --federation {made.fingerprint}")

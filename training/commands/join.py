@@ -1,0 +1,31 @@
+"""Take part in a federation, until stopped.
+
+Before each training, the site reads its logs and labels again (see `fedids-train dataset`). It tests each
+finished model against the one in service, and installs it only if it is no worse.
+
+example:
+  fedids-train join lab.signed.zip
+"""
+
+import argparse
+from pathlib import Path
+
+from fedids.training.federation import enrolment, folders
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("approval", nargs="?", type=Path, metavar="APPROVAL", help="NAME.signed.zip; only the first time")
+    add("--no-install", action="store_true", help="only save an accepted model, as accepted.onnx")
+    folders.add_site_option(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    enrolment.identity(args.dir)
+    with folders.occupying(args.dir, "join"):
+        site = enrolment.take_approval(args.dir, args.approval)
+
+        from fedids.training.federation.joining import take_part
+        from fedids.training.federation.participant import Participant
+
+        take_part(args.dir, site, Participant(args.dir, site.name, not args.no_install))

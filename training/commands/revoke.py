@@ -1,0 +1,20 @@
+"""Shut a site out for good, as when its key is lost or stolen.
+
+Its certificate is refused from now on, also by a coordinator that is running. What it has already
+taught the model stays. To come back, the site enrols under a new name.
+"""
+
+import argparse
+
+from fedids.sidecar.terminal import say
+from fedids.training.federation import folders, roster
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("site", metavar="SITE", type=str.lower)
+    folders.add_coordinator_option(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    roster.revoke(args.dir, args.site)
+    say(f"{args.site} is revoked.")

@@ -1,0 +1,58 @@
+"""Run the coordinator. It trains when `fedids-train train` says so, and on the schedule of --every.
+
+It may be stopped or killed at any time, and goes on from the last finished round.
+
+example:
+  fedids-train serve --every 1d
+"""
+
+import argparse
+import re
+
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.service.config import Config
+from fedids.sidecar.terminal import say
+from fedids.training.federation import folders, roster
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _duration(text: str) -> int:
+    found = re.fullmatch(r"([1-9][0-9]{0,4}) ?([smhd])", text.strip().lower())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a duration such as 90s, 30m, 12h or 7d")
+    return int(found[1]) * _UNITS[found[2]]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--every", type=_duration, metavar="TIME", help="also train this often, such as 12h or 7d")
+    add("--patience", type=_duration, default="60s", metavar="TIME", help="with a late site (default: 60s)")
+    add(
+        "--metrics",
+        default="127.0.0.1:9465",
+        metavar="HOST:PORT",
+        help="where to serve the live page and Prometheus metrics, or 'off' (default: %(default)s)",
+    )
+    folders.add_coordinator_option(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    members = roster.load(args.dir)
+    try:
+        address = Config(metrics=args.metrics).metrics_address
+    except ValueError as error:
+        raise InputError(f"--{error}") from error
+    with folders.occupying(args.dir, "serve"):
+        from fedids.training.federation import monitor
+        from fedids.training.federation.director import Director
+        from fedids.training.federation.hub import Hub
+        from fedids.training.federation.server import serving
+
+        with serving(args.dir, members.port, lambda: roster.load(args.dir).admitted) as server:
+            director = Director(args.dir, Hub(server, args.patience), args.patience, args.every)
+            if address:
+                port = monitor.start(director.journal, *address)
+                say(f"The live page is at http://{address[0]}:{port}/ and the metrics at /metrics.")
+            say(f"Listening for sites at {members.host}:{members.port}.")
+            director.run(server.check)

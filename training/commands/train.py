@@ -1,0 +1,81 @@
+"""Have the running coordinator train now, and wait for what the sites make of the new model.
+
+If a training is already under way, this follows that one. Ctrl-C ends only the waiting.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fedids.sidecar.errors import Failure, InputError
+from fedids.sidecar.terminal import say
+from fedids.training.federation import folders, roster
+from fedids.training.federation.progress import Progress, ordering, read_progress
+from fedids.training.federation.summary import describe
+
+MAX_ROUNDS = 500
+_START_SECONDS = 5  # For a coordinator that was started a moment ago.
+_QUIET_SECONDS = 10  # A shorter wait for sites is not worth a message.
+_VERDICT_SECONDS = 300
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rounds", type=int, metavar="N", help="the length of this training")
+    parser.add_argument("--no-wait", action="store_true", help="only give the order")
+    folders.add_coordinator_option(parser)
+
+
+def main(args: argparse.Namespace) -> None:
+    if args.rounds is not None and not 1 <= args.rounds <= MAX_ROUNDS:
+        raise InputError(f"--rounds must be from 1 to {MAX_ROUNDS}")
+    if not roster.load(args.dir).admitted:
+        raise InputError("no site is approved yet; see `fedids-train approve`")
+    progress = next(_watch(args.dir))
+    number = progress.training + (not progress.active)
+    if progress.active:
+        say(f"Training {number} is already under way.")
+    else:
+        with ordering(args.dir) as orders:
+            orders.training, orders.rounds = number, args.rounds
+    if not args.no_wait:
+        _await_rounds(args.dir, number)
+        print(describe(roster.load(args.dir), _await_verdicts(args.dir), running=True))
+
+
+def _watch(folder: Path) -> Iterator[Progress]:
+    last_seen = time.monotonic()
+    while time.monotonic() - last_seen < _START_SECONDS:
+        if folders.is_occupied(folder):
+            last_seen = time.monotonic()
+            yield read_progress(folder)
+        time.sleep(0.2)
+    raise Failure("the coordinator is not running; start it with `fedids-train serve`")
+
+
+def _await_rounds(folder: Path, number: int) -> None:
+    waiting, due = "", 0.0
+    with tqdm(desc=f"Training {number}", unit="round", leave=False, disable=None) as bar:
+        for progress in _watch(folder):
+            if (progress.training, not progress.active) >= (number, True):
+                return
+            if progress.waiting != waiting:
+                waiting, due = progress.waiting, time.monotonic() + _QUIET_SECONDS
+            if waiting and due and time.monotonic() > due:
+                bar.clear()
+                say(f"Waiting for {waiting}.")
+                due = 0.0
+            if progress.active:
+                bar.total, bar.n = progress.rounds, progress.rounds - progress.remaining
+                bar.refresh()
+
+
+def _await_verdicts(folder: Path) -> Progress:
+    give_up = time.monotonic() + _VERDICT_SECONDS
+    for progress in _watch(folder):
+        able = {name for name, site in progress.sites.items() if site.condition in ("idle", "ready")}
+        if progress.active or able <= progress.judgements().keys() or time.monotonic() > give_up:
+            break
+    return progress

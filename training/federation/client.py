@@ -1,0 +1,75 @@
+"""A site's end of the connection. It only dials out, and only answers."""
+
+import contextlib
+import socket
+import ssl
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from nvflare.apis.shareable import Shareable
+from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
+from nvflare.private.fed import authenticator
+from nvflare.private.fed.app.client import client_train
+
+from fedids.sidecar.terminal import say
+from fedids.training.federation import engine, gate
+from fedids.training.federation.enrolment import Identity
+from fedids.training.federation.kit import kit_folder
+
+_HEARTBEAT_SECONDS = 2  # A restarted coordinator learns of a site by its next heartbeat.
+
+
+class Client:
+    def __init__(self, answer: Callable[[bytes], bytes]) -> None:
+        self._answer = answer
+        self.is_running: Callable[[], bool] = lambda: False
+        self.last_asked: float | None = None
+        self.turned_away = False
+
+    def prepare(self, started: Any) -> None:
+        engine.guard(started, gate.site_objection)
+        started.get_cell().core_cell.add_incoming_filter("*", "*", self._overhear)
+        started.register_aux_message_handler(gate.TOPIC, self._handle)
+
+    def _overhear(self, message: Any) -> None:
+        if message.get_header(MessageHeaderKey.ERROR) == gate.NOT_A_MEMBER:
+            self.turned_away = True
+
+    def _handle(self, topic: str, request: Any, fl_ctx: Any) -> Any:
+        self.last_asked = time.monotonic()
+        try:
+            return Shareable({topic: self._answer(request[topic])})
+        except Exception as error:  # NVFlare logs it, and tells the coordinator only that there was one.
+            say(f"This site could not answer the coordinator: {error!r}")
+            raise
+
+
+@contextlib.contextmanager
+def connecting(folder: Path, site: Identity, answer: Callable[[bytes], bytes]) -> Iterator[Client]:
+    # NVFlare would look up this machine's own address, and tell the coordinator.
+    authenticator._get_client_ip = lambda: "withheld"
+    client = Client(answer)
+    settings = [f"uid={site.name}", f"heart_beat_interval={_HEARTBEAT_SECONDS}"]
+    arguments = Namespace(fed_client="fed_client.json", local_rank=0, set=settings)
+    with engine.running(folder, client_train.main, arguments, client.prepare) as running:
+        client.is_running = running.thread.is_alive
+        yield client
+
+
+def diagnose(folder: Path, site: Identity) -> str:
+    """Why the coordinator is silent, as far as a handshake of our own can tell."""
+    startup = kit_folder(folder) / "startup"
+    context = ssl.create_default_context(cafile=startup / "rootCA.pem")
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.load_cert_chain(startup / "client.crt", startup / "client.key")
+    try:
+        with socket.create_connection((site.host, site.port), 5) as plain:
+            context.wrap_socket(plain, server_hostname=site.host).close()
+    except ssl.SSLCertVerificationError as error:
+        return f"what answers there is not this federation's coordinator ({error.verify_message})"
+    except OSError as error:
+        return error.strerror or "no answer; is the port open in the firewall?"
+    return "it answers, but has not taken this site in yet"

@@ -1,0 +1,110 @@
+"""The coordinator's view of its sites: who is there, who is ready, and their answers in a round."""
+
+import threading
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from fedids.sidecar.terminal import say
+from fedids.training.federation import wire
+from fedids.training.federation.edition import edition
+from fedids.training.learning.local import Plan, Update
+from fedids.training.learning.state import pack
+
+HELLO_SECONDS = 1.0
+# A site that fails a round sits out ten times the patience, so it costs the others a tenth at most.
+REST_FACTOR = 10
+
+
+class Transport(Protocol):
+    def is_connected(self, site: str) -> bool: ...
+
+    def ask(self, site: str, request: bytes, seconds: float) -> bytes | None: ...
+
+
+@dataclass
+class Peer:
+    presence: wire.Presence | None = None
+    rests_until: float = 0.0
+    dropped: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self.rests_until
+
+
+class Hub:
+    def __init__(self, transport: Transport, patience: float) -> None:
+        self._transport, self._patience = transport, patience
+        self._edition = edition()
+        self.peers: dict[str, Peer] = {}
+        self._training: int | None = None
+        self._offer: wire.Offer | None = None
+
+    def follow(self, sites: Collection[str]) -> None:
+        """Keep in touch with these sites and no others, each in a thread of its own."""
+        for name in self.peers.keys() - sites:
+            self.peers.pop(name).dropped.set()
+        for name in set(sites) - self.peers.keys():
+            self.peers[name] = Peer()
+            threading.Thread(target=self._keep_in_touch, args=(name, self.peers[name]), daemon=True).start()
+
+    def announce(self, training: int) -> None:
+        self._training, self._offer = training, None
+        for peer in self.peers.values():
+            peer.rests_until = 0.0
+
+    def offer(self, model: wire.Offer) -> None:
+        """Every site gets it, now or whenever it next connects."""
+        self._training, self._offer = None, model
+
+    def ready(self) -> set[str]:
+        return {
+            name
+            for name, peer in self.peers.items()
+            if (presence := peer.presence)
+            and (presence.condition, presence.training) == ("ready", self._training)
+            and not peer.is_resting
+        }
+
+    def collect(self, plan: Plan) -> dict[str, Update]:
+        """The updates that come in time. A site that dies is not waited for."""
+        request = pack(wire.Turn(plan.architecture, plan.weights, plan.seed, plan.step, plan.elapsed))
+        with ThreadPoolExecutor(len(plan.sites)) as threads:
+            updates = list(threads.map(lambda name: self._take_turn(name, request), plan.sites))
+        return {name: update for name, update in zip(plan.sites, updates, strict=True) if update}
+
+    def rest(self, name: str, why: str) -> None:
+        seconds = REST_FACTOR * self._patience
+        self.peers[name].rests_until = time.monotonic() + seconds
+        say(f"{name} sits out for {seconds:g} s, or until it reconnects: {why}.")
+
+    def _take_turn(self, name: str, request: bytes) -> Update | None:
+        asked = time.monotonic()
+        content = self._transport.ask(name, request, self._patience)
+        answer = wire.read_answer(content) if content else None
+        if isinstance(answer, wire.Result):
+            return answer.update
+        self.peers[name].presence = answer
+        if self._transport.is_connected(name):
+            self.rest(name, f"after {time.monotonic() - asked:.0f} s, it had sent no update")
+        return None
+
+    def _keep_in_touch(self, name: str, peer: Peer) -> None:
+        while not peer.dropped.is_set():
+            if self._transport.is_connected(name):
+                peer.presence = presence = self._greet(name, wire.Hello(self._edition, self._training))
+                offer = self._offer
+                fits = presence and presence.condition != "on another version"
+                if offer and presence and fits and presence.offered != offer.round:
+                    peer.presence = self._greet(name, offer)
+            else:
+                peer.presence, peer.rests_until = None, 0.0
+            peer.dropped.wait(HELLO_SECONDS)
+
+    def _greet(self, name: str, request: wire.Request) -> wire.Presence | None:
+        content = self._transport.ask(name, pack(request), self._patience)
+        answer = wire.read_answer(content) if content else None
+        return answer if isinstance(answer, wire.Presence) else None

@@ -1,0 +1,79 @@
+"""Keeping the coordinator's progress file true, and telling the administrator what changes."""
+
+import copy
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from fedids.sidecar.terminal import say
+from fedids.training.federation import folders
+from fedids.training.federation.hub import Peer
+from fedids.training.federation.progress import PROGRESS_FILE, SiteProgress, read_progress
+from fedids.training.federation.summary import verdict_line
+from fedids.training.learning.state import Round, State
+from fedids.training.simulation.report import Report
+
+
+class Journal:
+    def __init__(self, folder: Path, state: State) -> None:
+        self._path, self._state = folder / PROGRESS_FILE, state
+        self.progress = read_progress(folder)
+        self.progress.began = self.progress.began or time.time()
+        for site in self.progress.sites.values():
+            site.condition = "absent"
+        self._copy_state()
+        # Other threads read these two, which are replaced but never changed.
+        self.saved, self.report = read_progress(folder), Report.of(state)
+
+    def save(self) -> None:
+        self._copy_state()
+        if self.progress != self.saved:
+            folders.write(self._path, self.progress)
+            self.saved, self.report = copy.deepcopy(self.progress), Report.of(self._state)
+
+    def note_sites(self, peers: Mapping[str, Peer]) -> None:
+        known = self.progress.sites
+        self.progress.sites = {name: known.get(name) or SiteProgress() for name in sorted(peers)}
+        for name in sorted(known.keys() - peers.keys()):
+            say(f"{name} is revoked.")
+        for name, site in self.progress.sites.items():
+            presence, was_absent = peers[name].presence, site.condition == "absent"
+            site.condition = presence.condition if presence else "absent"
+            if presence and peers[name].is_resting:
+                site.condition = "sitting out"
+            if was_absent != (presence is None):
+                say(f"{name} is {'connected' if presence else 'gone'}.")
+            judgement = presence and presence.judgement
+            is_new = not site.judgement or site.judgement.round != self.progress.round
+            if judgement and judgement.round == self.progress.round and is_new:
+                site.judgement = judgement
+                say(verdict_line(name, judgement))
+
+    def note_waiting(self, missing: str) -> None:
+        self.progress.waiting = missing
+
+    def note_round(self, finished: Round, seconds: float) -> None:
+        self._copy_state()
+        self.progress.round_ended, self.progress.round_seconds = time.time(), seconds
+        for name in finished.refused:
+            self.progress.sites[name].refused_updates += 1
+        for removal in finished.removals:
+            say(f"Round {removal.round}: {removal.site} is quarantined: {removal.reason}.")
+            say(f"Training goes back to before {removal.site} took part.")
+        earlier = self._state.rounds[-2].notes if len(self._state.rounds) > 1 else ()
+        if finished.notes and not earlier:
+            say(f"Round {finished.number}: {'; '.join(finished.notes)}.")
+
+    def _copy_state(self) -> None:
+        """The state is saved first, so after a crash it is the one to believe."""
+        progress, state = self.progress, self._state
+        progress.round, progress.remaining = state.next_round - 1, state.goal - state.step
+        if state.rounds:
+            progress.scores = msgspec.structs.asdict(state.rounds[-1].scores)
+        for name, site in progress.sites.items():
+            removal = state.quarantined.get(name)
+            site.quarantine, site.quarantined_in = (removal.reason, removal.round) if removal else ("", 0)
+            if state.rounds and (part := state.rounds[-1].sites.get(name)):
+                site.rows, site.f1, site.suspicion = part.rows, part.f1, part.suspicion

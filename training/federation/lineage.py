@@ -1,0 +1,29 @@
+"""Which model a training starts from."""
+
+from pathlib import Path
+
+from fedids.training.federation.enrolment import start_model_path
+from fedids.training.federation.progress import Progress
+from fedids.training.learning.history import History
+from fedids.training.learning.onnx_file import Trained, read_model
+from fedids.training.learning.state import State
+
+
+def model_after(folder: Path, number: int) -> Trained:
+    """The model that a round ended with, or for 0 the one that the federation was founded on."""
+    return read_model(History(folder).model(number) if number else start_model_path(folder).read_bytes())
+
+
+def next_base(progress: Progress, state: State) -> int:
+    """The round whose model is in service: the last, unless most sites that judged it refused it.
+
+    Then it is where the refused training began. If a quarantine took that training back further still, it is
+    the model that it went back to, because the one before had the quarantined site's influence in it.
+    """
+    verdicts = [one.accepted for name, one in progress.judgements().items() if name not in state.quarantined]
+    if 2 * sum(verdicts) >= len(verdicts):
+        return progress.round
+    steps = {done.number: done.step for done in state.rounds if done.number >= progress.first_round - 1}
+    earliest = min(steps, key=steps.__getitem__)
+    went_back = steps[earliest] < steps.get(progress.first_round - 1, 0)
+    return earliest if went_back else progress.base_round

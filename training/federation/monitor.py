@@ -1,0 +1,90 @@
+"""The coordinator's metrics, and its live page."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from prometheus_client import CollectorRegistry, Metric, make_wsgi_app
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client.registry import Collector
+
+from fedids.sidecar.errors import Failure
+from fedids.training.federation.journal import Journal
+from fedids.training.federation.progress import SiteProgress
+from fedids.training.simulation.report import render
+
+PREFIX = "fedids_federation_"
+_REFRESH_SECONDS = 5
+
+_PER_SITE: dict[str, tuple[str, Callable[[SiteProgress], float | None]]] = {
+    "connected": ("Whether the site answers.", lambda site: site.condition != "absent"),
+    "quarantined": ("Whether the site is quarantined.", lambda site: bool(site.quarantine)),
+    "suspicion": ("The site's suspicion; 1 is the limit.", lambda site: site.suspicion),
+    "samples": ("Rows that the site claimed in its last round.", lambda site: site.rows),
+    "f1": ("F1 on reference traffic with the site's last update.", lambda s: s.f1 if s.rows else None),
+    "model_accepted": (
+        "Whether the site accepted the last model that it tested.",
+        lambda site: site.judgement.accepted if site.judgement else None,
+    ),
+}
+
+
+class _Metrics(Collector):
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def collect(self) -> Iterator[Metric]:
+        progress = self._journal.saved
+        yield GaugeMetricFamily(PREFIX + "round", "The last finished round.", progress.round)
+        yield GaugeMetricFamily(PREFIX + "training", "Whether a training is under way.", progress.active)
+        if progress.round:
+            ended, seconds = progress.round_ended, progress.round_seconds
+            yield GaugeMetricFamily(PREFIX + "last_round_timestamp_seconds", "When that round ended.", ended)
+            yield GaugeMetricFamily(PREFIX + "round_duration_seconds", "How long that round took.", seconds)
+        scores = GaugeMetricFamily(PREFIX + "score", "Its model on reference traffic.", labels=["metric"])
+        for name, score in progress.scores.items():
+            scores.add_metric([name], score)
+        yield scores
+        for suffix, (about, measure) in _PER_SITE.items():
+            family = GaugeMetricFamily(f"{PREFIX}site_{suffix}", about, labels=["site"])
+            for name, site in progress.sites.items():
+                if (value := measure(site)) is not None:
+                    family.add_metric([name], value)
+            yield family
+        refused = CounterMetricFamily(PREFIX + "refused_updates", "Unusable updates.", labels=["site"])
+        for name, site in progress.sites.items():
+            refused.add_metric([name], site.refused_updates)
+        yield refused
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 30
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+def start(journal: Journal, host: str, port: int) -> int:
+    """Serve the page at / and the metrics at /metrics. Returns the port, which 0 leaves to the system."""
+    registry = CollectorRegistry()
+    registry.register(_Metrics(journal))
+    metrics: Callable[[WSGIEnvironment, StartResponse], Iterable[bytes]] = make_wsgi_app(registry)
+
+    def application(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        if request["PATH_INFO"] == "/metrics":
+            return metrics(request, respond)
+        if request["PATH_INFO"] != "/":
+            respond("404 Not Found", [])
+            return []
+        page = render(journal.report, _REFRESH_SECONDS).encode()
+        respond("200 OK", [("Content-Type", "text/html; charset=utf-8"), ("Cache-Control", "no-store")])
+        return [page]
+
+    try:
+        server = make_server(host, port, application, ThreadingWSGIServer, _QuietHandler)
+    except OSError as error:
+        raise Failure(f"cannot serve metrics on {host}:{port}: {error.strerror}; see --metrics") from error
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server.server_port

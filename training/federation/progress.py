@@ -1,0 +1,84 @@
+"""The two records through which commands talk with a running coordinator: orders in, progress out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from fedids.training.federation import folders
+
+PROGRESS_FILE, ORDERS_FILE = "progress.json", "orders.json"
+MAX_REASONS = 20
+
+Condition = Literal["idle", "reading its logs", "ready", "without data", "on another version"]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Judgement(msgspec.Struct, frozen=True):
+    """What a site made of a finished model. It comes from the site, so every part has a bound."""
+
+    round: int  # The one that ended with this model.
+    accepted: bool
+    reasons: Annotated[list[Annotated[str, Meta(max_length=300)]], Meta(max_length=MAX_REASONS)]
+    scores: Annotated[dict[Annotated[str, Meta(max_length=60)], _Share], Meta(max_length=20)]
+
+
+class SiteProgress(msgspec.Struct):
+    condition: Condition | Literal["absent", "sitting out"] = "absent"
+    quarantine: str = ""  # The evidence.
+    quarantined_in: int = 0
+    rows: int = 0  # These three are from its last round.
+    f1: float = 0.0
+    suspicion: float = 0.0
+    refused_updates: int = 0
+    judgement: Judgement | None = None
+
+
+class Progress(folders.Record):
+    """The model and the detector's history are not here, but in the state that each round saves."""
+
+    training: int = 0  # The current one, or else the last.
+    began: float = 0.0
+    active: bool = False
+    rounds: int = 0  # How many it takes,
+    remaining: int = 0  # and how many of those are left.
+    first_round: int = 1
+    base_round: int = 0  # The round whose model it starts from; 0 is the federation's first model.
+    waiting: str = ""  # What it waits for, if anything.
+    round: int = 0  # The last finished one. Numbers run on from training to training.
+    round_ended: float = 0.0
+    round_seconds: float = 0.0
+    scores: dict[str, float] = msgspec.field(default_factory=dict)
+    sites: dict[str, SiteProgress] = msgspec.field(default_factory=dict)
+
+    def judgements(self) -> dict[str, Judgement]:
+        """Of the latest model."""
+        found = {name: site.judgement for name, site in self.sites.items()}
+        return {name: one for name, one in found.items() if one and one.round == self.round}
+
+
+class Orders(folders.Record):
+    """Each names what it applies to, so that one which is read again after a crash does nothing."""
+
+    training: int = 0
+    rounds: int | None = None
+    readmit: dict[str, int] = msgspec.field(default_factory=dict)  # With the round of each quarantine.
+
+
+def read_progress(folder: Path) -> Progress:
+    return folders.read(folder / PROGRESS_FILE, Progress) or Progress()
+
+
+def read_orders(folder: Path) -> Orders:
+    return folders.read(folder / ORDERS_FILE, Orders) or Orders()
+
+
+@contextmanager
+def ordering(folder: Path) -> Iterator[Orders]:
+    with folders.editing(folder):
+        orders = read_orders(folder)
+        yield orders
+        folders.write(folder / ORDERS_FILE, orders)

@@ -1,0 +1,21 @@
+"""What a site remembers between runs of `join`, and shows in `status`."""
+
+from pathlib import Path
+
+import msgspec
+
+from fedids.training.federation import folders
+from fedids.training.federation.progress import Judgement
+
+STANDING_FILE, ACCEPTED_FILE = "standing.json", "accepted.onnx"
+
+
+class Standing(folders.Record):
+    contact: str = ""  # The latest news of the connection.
+    judgement: Judgement | None = None  # A model is tested once, so one that was rolled back stays out.
+    # What came of it. These can name hosts, and are never sent.
+    notes: list[str] = msgspec.field(default_factory=list)
+
+
+def read_standing(folder: Path) -> Standing:
+    return folders.read(folder / STANDING_FILE, Standing) or Standing()

@@ -1,0 +1,72 @@
+"""Every message between a coordinator and a site. The coordinator asks, and the site answers.
+
+They are typed MessagePack records of numbers, short texts and float32 arrays. None can name code or a file.
+"""
+
+from typing import Annotated, Any
+
+import msgspec
+
+from fedids.training.federation.progress import Condition, Judgement
+from fedids.training.learning.local import Update
+from fedids.training.learning.network import Architecture, Weights
+from fedids.training.learning.state import unpack
+
+
+class Hello(msgspec.Struct, tag=True, frozen=True):
+    """Answered with a Presence."""
+
+    edition: str
+    training: int | None  # The one to get ready for.
+
+
+class Turn(msgspec.Struct, tag=True, frozen=True):
+    """Answered with a Result, or with a Presence if the site is not ready. How to train is the site's say."""
+
+    architecture: Architecture
+    weights: Weights
+    seed: Annotated[int, msgspec.Meta(ge=0)]
+    step: int
+    elapsed: Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Offer(msgspec.Struct, tag=True, frozen=True):
+    """A finished model. Answered with a Presence, and a later one has the judgement."""
+
+    architecture: Architecture
+    weights: Weights
+    round: int
+
+
+class Presence(msgspec.Struct, tag=True, frozen=True):
+    condition: Condition
+    training: int | None = None  # The one that the condition is about.
+    offered: int = 0  # The round of the last model that it received.
+    judgement: Judgement | None = None
+
+
+class Result(msgspec.Struct, tag=True, frozen=True):
+    update: Update
+
+
+Request = Hello | Turn | Offer
+Answer = Presence | Result
+
+
+def read_request(content: bytes) -> Request | None:
+    request: Request | None = _read(content, Request)
+    if isinstance(request, Turn | Offer) and len(request.weights) != request.architecture.size:
+        return None
+    return request
+
+
+def read_answer(content: bytes) -> Answer | None:
+    answer: Answer | None = _read(content, Answer)
+    return answer
+
+
+def _read(content: bytes, kind: Any) -> Any:
+    try:
+        return unpack(content, kind)
+    except (ValueError, RecursionError):
+        return None
