@@ -62,7 +62,7 @@ class Grouper:
         self.family, self.scope = family, SCOPES[family]
         self.cases: dict[int, Case] = {}
         self.ended: list[Case] = []  # Cases that a later one of the same party has replaced.
-        self._pending: Flagged = np.empty(0, FLAGGED)  # Flagged, but too few for an incident so far.
+        self._pending: Flagged = np.empty(0, FLAGGED)  # Flagged, but too few for an incident; as they came.
         self._openings: list[int] = []
 
     def add(self, flagged: Flagged, threshold: float, labels: list[str]) -> None:
@@ -98,8 +98,9 @@ class Grouper:
 
     def _find_openings(self, flagged: Flagged, threshold: float) -> Iterator[_Opening]:
         """The new incidents among these and the pending flows. What is left over stays pending."""
-        pool = join([self._pending, flagged])
-        pool = pool.take(np.argsort(pool["flow"]["start"], kind="stable"))
+        arrived = join([self._pending, flagged])
+        order = np.argsort(arrived["flow"]["start"], kind="stable")
+        pool = arrived.take(order)
         start, groups = pool["flow"]["start"].copy(), self._by_party(pool)
         begins = groups.window_begins(start.searchsorted(start - self.scope.span))
         totals = np.concatenate([[0], pool["score"].take(groups.row_at).cumsum(dtype=float)])
@@ -110,10 +111,21 @@ class Grouper:
             rows = groups.row_at[begins[place] : groups.keys.searchsorted(party, "right")]
             own = pool.take(rows)
             count = self._before_pause(own, int(start[rows[0]]))
-            unclaimed[rows[:count]] = False
+            unclaimed[order[rows[:count]]] = False
             yield _Opening(int(start[groups.row_at[place]]), int(party), own[:count])
             enough = enough[enough.searchsorted(begins[place] + count) :]
-        self._pending = pool.take(np.flatnonzero(unclaimed)[-MOST_PENDING:])
+        self._pending = self._worth_keeping(arrived.compress(unclaimed))
+
+    def _worth_keeping(self, pending: Flagged) -> Flagged:
+        """When there are too many: the last to arrive, and older flows of the parties that have most."""
+        if len(pending) <= MOST_PENDING:
+            return pending
+        groups, start = self._by_party(pending), pending["flow"]["start"]
+        group = groups.is_first().cumsum().take(groups.place_of)
+        recent = np.abs(start - start[-1]) <= self.scope.span
+        worth = np.bincount(group, recent).take(group) * recent
+        worth[-MOST_PENDING // 4 :] = np.inf
+        return pending.take(np.sort(np.argsort(worth, kind="stable")[-MOST_PENDING * 3 // 4 :]))
 
     def _by_party(self, flagged: Flagged) -> Groups:
         return Groups(address_keys(flagged["flow"][self.scope.party]))

@@ -112,6 +112,13 @@ def test_a_storm_is_summarised_to_its_end():
     assert reports[-1].summary and f"{250 - MOST_OPENINGS} more sources" in reports[-1].evidence
 
 
+def test_a_crowd_of_flagged_sources_hides_neither_a_scanner_nor_itself():
+    made = syn_flood(count=30_000, rate=1000) + scan(ports=30, rate=1)
+    assert [i.src_ip for i in feed(new_detector(), made, "portsweep", batch=100)[1]] == ["10.0.0.66"]
+    worm = [flow(n / 1000, f"10.9.{n % 2000 // 250}.{n % 250}") for n in range(30_000)]
+    assert any(i.summary for i in feed(new_detector(), worm, "ipsweep", batch=100)[1])
+
+
 def test_the_allow_list_suppresses_and_counts():
     detector = new_detector(allow=AllowList.parse(["10.0.0.66 probe"]))
     outcome = detector.process(records.columns(scan(0, "10.0.0.66") + scan(9, "10.0.0.67", "10.0.0.6")))
