@@ -12,7 +12,7 @@ from fedids.sidecar.terminal import say
 
 
 @contextmanager
-def capture_log(path: Path, name: str = "the capture") -> Iterator[Path]:
+def capture_log(path: Path, name: str) -> Iterator[Path]:
     """Suricata's log of the capture, which lasts as long as the block. A running Suricata is untouched."""
     suricata = find_program("suricata")
     if suricata is None:
@@ -34,8 +34,8 @@ def capture_log(path: Path, name: str = "the capture") -> Iterator[Path]:
 
 def _in_plain_words(complaint: str) -> str:
     if "first packet" in complaint:
-        return "the capture has no whole packet"
-    return complaint or "the capture has no IP packets"
+        return "it has no whole packet"
+    return complaint or "it has no IP packets"
 
 
 def _run(suricata: str, packets: Path, folder: Path) -> str:
@@ -51,7 +51,7 @@ def _run(suricata: str, packets: Path, folder: Path) -> str:
     ) as run:
         try:
             for line in run.stderr or ():
-                complaint = complaint or line.strip()
+                complaint = complaint or line.strip().removeprefix("E: ")
                 if "failed to initialize" in line:  # It would now sit idle for a minute.
                     return complaint
             run.wait()

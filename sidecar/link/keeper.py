@@ -18,7 +18,7 @@ from fedids.sidecar.detection.classes import ATTACK_FAMILIES
 from fedids.sidecar.link import store
 from fedids.sidecar.link.command_socket import CommandSocket
 from fedids.sidecar.link.datasets import BLOCK, Entry, Mirror
-from fedids.sidecar.link.ledger import Ledger, Policy
+from fedids.sidecar.link.ledger import Ledger, Policy, attacker_of
 from fedids.sidecar.link.protected import Networks, is_protected, protected_networks
 from fedids.sidecar.terminal import say
 
@@ -73,10 +73,8 @@ class Link:
 
     def blocks(self, incident: Incident) -> bool:
         """Whether Suricata is known to be dropping this attacker's packets now."""
-        mirror = self._mirror
-        if mirror is None or not mirror.inline or incident.many_sources or incident.summary:
-            return False
-        return Entry(BLOCK, incident.src_ip) in mirror.held
+        mirror, address = self._mirror, attacker_of(incident)
+        return bool(mirror and mirror.inline and address and Entry(BLOCK, address) in mirror.held)
 
     def _work(self) -> None:
         while not self._stopping:

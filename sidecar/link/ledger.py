@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -44,24 +45,25 @@ class Ledger(msgspec.Struct):
 
     def list_attacker(self, incident: Incident, policy: Policy, now: float) -> bool:
         """List the incident's source, if it has one and is recent. False if there was no room."""
-        until = min(incident.last, now) + policy.list_seconds
-        if until <= now or not _has_one_attacker(incident):
+        address, until = attacker_of(incident), min(incident.last, now) + policy.list_seconds
+        if address is None or until <= now:
             return True
         hosts = self.listed.setdefault(incident.family, {})
-        if incident.src_ip not in hosts and len(hosts) >= MAX_HOSTS:
+        if address not in hosts and len(hosts) >= MAX_HOSTS:
             return False
-        hosts[incident.src_ip] = max(until, hosts.get(incident.src_ip, 0))
+        hosts[address] = max(until, hosts.get(address, 0))
         return True
 
     def block_attacker(
         self, incident: Incident, policy: Policy, now: float, is_protected: Callable[[str], bool]
     ) -> bool:
         """Block the incident's source, if the policy and the evidence allow. False if there was no room."""
-        address = incident.src_ip
+        address = attacker_of(incident)
+        if address is None or address in self.blocks:
+            return True
         # Only completed handshakes count. Anyone can forge the rest, and so prolong another's block.
         since = max(now - policy.list_seconds, self.spared.get(address, 0))
-        proven = incident.proven_source and since < incident.proven_last < now + _CLOCK_SLACK
-        if not (proven and _has_one_attacker(incident)) or address in self.blocks:
+        if not (incident.proven_source and since < incident.proven_last < now + _CLOCK_SLACK):
             return True
         block = Block(now + policy.block_seconds, incident.family, incident.id)
         if not _permitted(address, block, policy, is_protected):
@@ -94,8 +96,9 @@ class Ledger(msgspec.Struct):
         }
 
 
-def _has_one_attacker(incident: Incident) -> bool:
-    return not (incident.many_sources or incident.summary)
+def attacker_of(incident: Incident) -> str | None:
+    """Its one attacker, if it has one, in the short spelling that is the ledger's key."""
+    return None if incident.many_sources or incident.summary else str(ip_address(incident.src_ip))
 
 
 def _permitted(address: str, block: Block, policy: Policy, is_protected: Callable[[str], bool]) -> bool:

@@ -1,6 +1,7 @@
 """Incidents and policies for tests of the link to Suricata."""
 
 import time
+from ipaddress import ip_address
 
 from fedids.sidecar.detection.allowlist import AllowList
 from fedids.sidecar.detection.incident import Incident
@@ -13,7 +14,7 @@ def incident(source=ATTACKER, family="r2l", last=None, **changes):
     last = time.time() if last is None else last
     fields = {
         "id": f"{source}-{family}",
-        "src_ip": source,
+        "src_ip": ip_address(source).exploded,  # As Suricata and the detector spell it.
         "dest_ip": SERVER,
         "family": family,
         "label": "an attack",

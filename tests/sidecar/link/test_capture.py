@@ -59,12 +59,12 @@ def saved(path, content):
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_of_capture_gives_the_same_flows(tmp_path, chosen_suricata, name):
     path = saved(tmp_path / name, FORMS[name])
-    assert [port for flows in read_logs([path], Decoder()) for port in flows["dest_port"]] == PORTS
+    assert sorted(port for flows in read_logs([path], Decoder()) for port in flows["dest_port"]) == PORTS
 
 
 @pytest.mark.live
 def test_a_cut_off_capture_is_read_as_far_as_it_goes(tmp_path, chosen_suricata, capsys):
-    with capture_log(saved(tmp_path / "cut.pcap", pcap()[:-20])) as log:
+    with capture_log(saved(tmp_path / "cut.pcap", pcap()[:-20]), "cut.pcap") as log:
         assert len(events(log, "flow")) == len(PORTS) - 1
     assert not log.parent.exists() and "only a part" in capsys.readouterr().err
 
@@ -87,7 +87,10 @@ def test_an_unusable_capture_names_the_cause(tmp_path, chosen_suricata, content,
 
 def test_without_suricata_a_capture_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(capture, "find_program", lambda name: None)
-    with pytest.raises(InputError, match="needs Suricata"), capture_log(saved(tmp_path / "a.pcap", pcap())):
+    with (
+        pytest.raises(InputError, match="needs Suricata"),
+        capture_log(saved(tmp_path / "a.pcap", pcap()), "a.pcap"),
+    ):
         pass
 
 

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from fedids.sidecar.link.store import load_ledger
 from support.lab import ATTACKER, ATTACKER6, CLIENT6, CLIENTS, SERVER, Suricata, events
 from support.programs import run
 from support.sidecar import wait_for
@@ -45,15 +46,17 @@ def test_a_scan_raises_an_alert_in_both_logs_and_an_ordinary_client_raises_none(
 def test_inline_a_block_starts_and_expires_and_a_forgeable_scan_earns_none(inline_lab):
     lab, suricata = inline_lab, Suricata(inline_lab, block_rules=True).start()
     alerts = suricata.start_fedids("--block=dos", "--block=probe", "--block=r2l", "--block-seconds=8")
+    # As if the scan had been forged to frame a host that also makes real connections.
     lab.scan()
+    subprocess.run(lab.traffic("use", ATTACKER, 3, 30, 1), check=True, timeout=120)
     lab.guess(ATTACKER6)
 
     wait_for(lambda: suricata.holds("block", ATTACKER6))
     assert not lab.reaches_server(ATTACKER6)
     assert lab.reaches_server(CLIENT6)
     wait_for(lambda: suricata.holds("probe", ATTACKER))
-    assert not suricata.holds("block", ATTACKER)
     wait_for(lambda: lab.reaches_server(ATTACKER6))
+    assert list(load_ledger(lab.folder / "state").spared) == [ATTACKER6], "nobody else was ever blocked"
 
     assert "blocked" in {alert["action"] for alert in suricata.alerts(ATTACKER6)}
     attackers = {str(ipaddress.ip_address(alert["src_ip"])) for alert in events(alerts, "alert")}

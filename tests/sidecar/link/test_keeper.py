@@ -128,6 +128,7 @@ def test_a_hung_socket_holds_up_neither_the_caller_nor_the_stop(folder, monkeypa
             link.offer([incident()])
             assert not link.blocks(incident()) and not link.status.connected
         connection.close()
+        wait_for(lambda: link.status.errors)
 
 
 @pytest.mark.parametrize(
