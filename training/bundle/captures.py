@@ -1,5 +1,6 @@
 """Labelled public captures: the list that names them, and their flows."""
 
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from fedids.sidecar.typed_file import read_rows
 BUNDLED_LIST = Path(fedids.models.__file__).with_name("captures.csv")
 UNLABELLED = -1
 
+_FOLDS = 5
 _COLUMNS = ("name", "class", "attackers", "victims", "repository")
 _ENDINGS = (".eve.json", ".eve.json.gz", ".pcap", ".pcap.gz", ".pcapng", ".pcapng.gz")
 
@@ -57,6 +59,13 @@ def _capture(name: str, label: str, attackers: str, victims: str, repository: st
     if CLASS_INDEX[label.lower()] != NORMAL and not sources + targets:
         raise ValueError("an attack needs the address of an attacker or of a victim")
     return Capture(name, CLASS_INDEX[label.lower()], sources, targets, repository)
+
+
+def folds(captures: list[Capture]) -> list[list[str]]:
+    """Repositories in five groups, largest first. One repository's captures often share a network."""
+    sizes = Counter(capture.repository for capture in captures)
+    ranked = sorted(sizes, key=lambda repository: (-sizes[repository], repository))
+    return [ranked[fold::_FOLDS] for fold in range(min(_FOLDS, len(ranked)))]
 
 
 def find_file(folder: Path, capture: Capture) -> Path:

@@ -10,21 +10,18 @@ from numpy.typing import NDArray
 from fedids.sidecar.detection.classes import NORMAL
 from fedids.sidecar.progress import progress_bar
 from fedids.training.bundle import material
+from fedids.training.bundle.material import Effort
 from fedids.training.generator.dice import Dice
 from fedids.training.generator.lessons import trusted_rows
 from fedids.training.learning.coordinator import Coordinator
 from fedids.training.learning.local import Recipe, Site, train
-from fedids.training.learning.network import Architecture, Weights, probabilities
+from fedids.training.learning.network import Architecture, Weights, initial_weights, probabilities
 from fedids.training.learning.state import Settings, State
 from fedids.training.rows import Rows
 
 ARCHITECTURE = Architecture()
+_SEARCHES = 2
 _OWN_SHARE = 0.15  # Of a site's draws, when it also holds generated rows.
-
-
-class Effort(NamedTuple):
-    scenes: int = 4000  # Half as many again are searched for mistakes.
-    rounds: int = 100  # In each of the two stages.
 
 
 class Groundwork(NamedTuple):
@@ -35,18 +32,21 @@ class Groundwork(NamedTuple):
 
 
 def lay_groundwork(kdd: Rows, effort: Effort, seed: int) -> Groundwork:
-    """Train on NSL-KDD and generated traffic, then collect that model's false alarms on fresh traffic."""
+    """Train on NSL-KDD and generated traffic, and add the false alarms on fresh traffic to those rows."""
     dice = Dice(seed)
-    generated = material.generated_rows(material.scenes("Generating", 2 * seed, effort.scenes), dice)
-    weights = federate({"NSL-KDD": kdd}, generated, effort.rounds, seed)
-    fresh = material.scenes("Finding mistakes", 2 * seed + 1, effort.scenes // 2)
-    mistaken = material.mistaken_rows(fresh, partial(probabilities, ARCHITECTURE, weights), dice)
-    return Groundwork(weights, Rows.join([generated, mistaken]))
+    generated = material.generated_rows(material.scenes("Generating", dice, effort.scenes), dice)
+    weights = initial_weights(ARCHITECTURE, seed)
+    for search in range(1, _SEARCHES + 1):
+        weights = federate({"NSL-KDD": kdd}, generated, effort.rounds, seed + search, weights)
+        fresh = material.scenes("Finding mistakes", dice, effort.scenes // 2)
+        mistaken = material.mistaken_rows(fresh, partial(probabilities, ARCHITECTURE, weights), dice)
+        generated = Rows.join([generated, mistaken, mistaken])
+    return Groundwork(weights, generated)
 
 
 def finish(groundwork: Groundwork, kdd: Rows, captures: Rows, effort: Effort, seed: int) -> Weights:
-    own = {"NSL-KDD": kdd, "captures": captures}
-    return federate(own, groundwork.generated, effort.rounds, seed + 1, groundwork.weights)
+    own = {"NSL-KDD": kdd} | ({"captures": captures} if len(captures) else {})
+    return federate(own, groundwork.generated, effort.rounds, seed, groundwork.weights)
 
 
 def federate(
@@ -56,17 +56,14 @@ def federate(
     seed: int,
     start: Weights | None = None,
     architecture: Architecture = ARCHITECTURE,
-    **kw,
 ) -> Weights:
     """A site for each source, with the generated rows dealt out among them.
 
     All the sites are our own, so none is watched or clipped, and each has the same say.
     """
+    # No site rehearses: `rehearsal` only sizes the coordinator's own update, which nothing here uses.
     recipe = Recipe(
-        **dict(
-            steps=150, batch=256, rehearsal=2, rate=0.006, half_life=rounds / 5, dropout=0, weight_decay=0.02
-        )
-        | kw
+        steps=150, batch=256, rehearsal=2, rate=0.006, half_life=rounds / 5, dropout=0, weight_decay=0.02
     )
     settings = Settings(
         architecture, recipe, rounds, seed, clip=False, count_cap=1, detector="none", scheduler=False
@@ -79,7 +76,7 @@ def federate(
         sites.append(Site.prepare(name, Rows.join([rows, dealt]), architecture, recipe, chances))
     with progress_bar("Training", rounds, "round") as advance:
         while not coordinator.finished:
-            coordinator.finish(train(coordinator.plan(own), sites, coordinator.trusted))
+            coordinator.finish(train(coordinator.plan(own), sites))
             advance(1)
     return coordinator.state.weights
 

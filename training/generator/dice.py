@@ -59,7 +59,8 @@ class Dice:
 
     def nearly(self, size_in_bytes: float, size: int) -> Floats:
         """One message sent again and again: the same size, or a few bytes apart."""
-        return np.floor(size_in_bytes + self.integers(0, self.pick(0, 0, 2, 6, 12), size))
+        sizes: Floats = np.floor(size_in_bytes + self.integers(0, self.pick(0, 0, 2, 6, 12), size))
+        return sizes
 
     def kinds(self, median: float, size: int) -> Floats:
         """Messages of a handful of fixed sizes."""

@@ -57,7 +57,7 @@ def syn_flood(s: Stage) -> list[Traffic]:
     many, scattered = isinstance(sources, np.ndarray), s.chance(0.08)
     forged = scattered or s.chance(0.8)
     # Clients that retry a dead service send a system's own SYNs too, but not so many.
-    slowest = 2000 if scattered else 40 if not forged else 2 if many else 5
+    slowest = 2000 if scattered else (2 if many else 5) if forged else (200 if many else 50)
     rate = s.between(slowest, s.pick(slowest * 40, 100_000))
     flows = Traffic(
         s, s.somehow(n, rate), sources, victim, s.integers(1, 65535, n) if scattered else _service(s)
@@ -164,7 +164,7 @@ def request_flood(s: Stage) -> list[Traffic]:
         (s.count(100, 10_000), "failed"),
     )
     random_requests = app == "http" and s.chance(0.35)
-    rate = s.between(10 if app == "http" and not random_requests else 50, 4000)
+    rate = s.between(12 if app == "http" and not random_requests else 50, 4000)
     rate *= 1 if isinstance(sources, int) else 5
     flows = Traffic(s, s.somehow(n, rate), sources, victim, port)
     turns = 3 if app == "tls" else s.pick(1, 1, 1, 1, s.count(2, 100))
@@ -183,7 +183,7 @@ def request_flood(s: Stage) -> list[Traffic]:
 def slow_http(s: Stage) -> list[Traffic]:
     """Slowloris, slow bodies and slow reading: many connections at once, each fed a few bytes at a time."""
     sockets, held = s.count(20, 1500), s.between(8, 600)
-    rate, waves = s.pick(s.between(5, 200), s.between(100, 5000)), s.pick(1, 1, s.count(2, 6))
+    rate, waves = s.pick(s.between(4, 200), s.between(100, 5000)), s.pick(1, 1, s.count(2, 6))
     n = min(sockets * waves, max(s.limit, 30))
     times = np.sort(s.somehow(n, rate) + np.arange(n) // sockets * held)
     flows = Traffic(s, times, *s.pair(), s.pick(80, 80, 80, 80, 8080, s.count(1024, 10_000)))
@@ -192,9 +192,9 @@ def slow_http(s: Stage) -> list[Traffic]:
         seconds = np.maximum(held + times[0] - times, 2)
     drips = np.floor(seconds / s.pick(1, 3, 5, 10, 10, 15, 15, 100)) + s.count(1, 4)
     up = s.nearly(s.between(20, 450), n) + np.floor(
-        drips * s.around(s.between(1, 40), s.between(0.01, 0.3), n)
+        drips * s.around(s.between(1, 40), s.between(0.01, 0.3), n) * s.chance(0.85)
     )
-    down = s.pick(0, 0, 0, s.count(150, 600), s.count(150, 600))
+    down = s.pick(0, 0, 0, s.count(100, 600), s.count(100, 600), s.count(600, 3000))
     flows.talk(s.pick("http", "http", ""), (up, down), drips, seconds, ending=s.pick(None, LEFT_OPEN))
     # The server only acknowledges each drip, and sends an error at the end or nothing.
     acks = flows.flows["pkts_ts"] - s.pick(1, 1, 2)

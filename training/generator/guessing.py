@@ -71,7 +71,8 @@ def login_guessing(s: Stage) -> list[Traffic]:
     tried = np.where(s.mask(s.sometimes(0.5, 0.5), n), s.integers(1, guesses, n), guesses)
     # A cipher pads a password to whole blocks; plain text shows its length.
     lengths = s.integers(0, s.count(2, 14), n) * tried**0.5
-    lengths = s.pick(0, 8, 16) * s.mask(s.share(0, 0.4), n) if login.app == "ssh" else lengths
+    if login.app == "ssh":
+        lengths = np.multiply(s.pick(0, 8, 16), s.mask(s.share(0, 0.4), n), dtype=float)
     up = s.count(*login.greeting_up) + tried * s.count(*login.guess_up) + lengths
     down = s.count(*login.greeting_down) + tried * s.count(*login.guess_down) + lengths * s.pick(0, 0, 1)
     turns = login.greeting_turns + s.pick(0, 0, 1, 2) + tried * login.guess_turns

@@ -22,7 +22,8 @@ _EVIDENT_FROM = {
 }
 _FLOOD_EVIDENT_FROM = ("dest_flows_10m", 15)
 _EARLY = 40  # About as many of an actor's first flows decide how soon it is found, or falsely accused.
-_LIVE_SHARE, _LIVE_BATCHES = 0.25, 12
+_INNOCENT = 3  # So few flows of any shape are a slip of the hand, and are taught as ordinary.
+_LIVE_SHARE = 0.25
 
 
 def teachable(labels: Ints, context: Matrix, margin: float = 1.0) -> Mask:
@@ -35,22 +36,29 @@ def teachable(labels: Ints, context: Matrix, margin: float = 1.0) -> Mask:
     return chosen
 
 
-def lessons(batches: Iterable[Flows], per_role: int, dice: Dice, margin: float = 1.0) -> Examples:
+def lessons(examples: Examples, per_role: int, dice: Dice, margin: float = 1.0) -> Rows:
     """Up to `per_role` flows of each actor, about half of them from its beginning."""
-    examples = joined(list(with_features(batches)))
     usable = np.flatnonzero(teachable(examples.strata, examples.context, margin))
     role = roles(examples.flows)[usable]
     weights = 1 / (ranks(role, usable) + _EARLY) + 2 / (np.bincount(role)[role] + _EARLY)
     chosen = np.zeros(len(examples.flows), bool)
     chosen[usable[ranks(role, dice.rng.exponential(1 / weights)) < per_role]] = True
-    return examples.take(chosen)
+    return as_rows(examples.take(chosen))
 
 
-def scene_lessons(scene: Scene, per_role: int, dice: Dice) -> Examples:
-    """Lessons from a scene as `scan` reads it or, for some scenes, as the service does."""
-    live = dice.chance(_LIVE_SHARE)
-    batches = live_batches(scene.flows, dice, len(scene.flows) // _LIVE_BATCHES) if live else [scene.flows]
-    return lessons(batches, per_role, dice)
+def scene_lessons(scene: Scene, per_role: int, dice: Dice) -> Rows:
+    examples = all_examples(in_either_order(scene.flows, dice))
+    examples.strata[ranks(roles(examples.flows), np.arange(len(scene.flows))) < _INNOCENT] = NORMAL
+    return lessons(examples, per_role, dice)
+
+
+def in_either_order(flows: Flows, dice: Dice) -> Iterable[Flows]:
+    """As `scan` reads them or, at times, as the service does, in batches large enough to be quick."""
+    return live_batches(flows, dice, min(len(flows) // 12, 1500)) if dice.chance(_LIVE_SHARE) else [flows]
+
+
+def all_examples(batches: Iterable[Flows]) -> Examples:
+    return joined(list(with_features(batches)))
 
 
 def as_rows(examples: Examples) -> Rows:
@@ -62,6 +70,6 @@ def trusted_rows(seed: int, count: int) -> Rows:
     dice, parts = Dice(seed), list[Rows]()
     while sum(map(len, parts)) < count:
         scene = small_scene(seed, len(parts), 1, actors=16, limit=400)
-        parts.append(as_rows(lessons([scene.flows], 16, dice, margin=3)))
+        parts.append(lessons(all_examples([scene.flows]), 16, dice, margin=3))
     rows = Rows.join(parts)
     return rows[dice.rng.permutation(len(rows))[:count]]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedids.sidecar.eve.flows import Flows, in_start_order, join
-from fedids.training.generator import clients, floods, guessing, scans, servers
+from fedids.training.generator import clients, floods, guessing, oddities, operations, scans, servers
 from fedids.training.generator.dice import Ints
 from fedids.training.generator.sensor import Sensor
 from fedids.training.generator.stage import Stage
@@ -23,13 +23,13 @@ ORDINARY: dict[Actor, float] = {
     clients.peer_to_peer: 3,
     clients.calls: 1,
     clients.latency_checks: 1.5,
-    clients.retrying: 2.5,
-    clients.cut_off: 1,
-    clients.discovery: 1.5,
-    clients.broadcast_polling: 0.7,
-    clients.traceroute: 0.4,
+    oddities.retrying: 2.5,
+    oddities.cut_off: 1,
+    oddities.discovery: 1.5,
+    oddities.broadcast_polling: 0.7,
+    oddities.traceroute: 0.4,
     clients.domain_logon: 0.7,
-    clients.already_open: 2,
+    oddities.already_open: 2,
     clients.waiting_for_news: 1,
     servers.web_server: 1.5,
     servers.dns_server: 1.5,
@@ -39,13 +39,13 @@ ORDINARY: dict[Actor, float] = {
     servers.mail: 1,
     servers.back_end: 2,
     servers.intranet_logins: 0.6,
-    servers.monitoring: 2.5,
-    servers.polling: 3,
-    servers.fast_polling: 1,
-    servers.configuration_run: 1.2,
-    servers.remote_work: 1.2,
-    servers.scheduled_login: 0.7,
-    servers.file_transfer: 0.8,
+    operations.monitoring: 2.5,
+    operations.polling: 3,
+    operations.fast_polling: 1,
+    operations.configuration_run: 1.2,
+    operations.remote_work: 1.2,
+    operations.scheduled_login: 0.7,
+    operations.file_transfer: 0.8,
     servers.crawler: 0.4,
     servers.internet_noise: 0.7,
 }
@@ -65,8 +65,8 @@ ATTACKS: dict[Actor, float] = {
 # Without their answers, these are sweeps and floods to any eye. Teaching otherwise would hide real ones.
 _NEED_ANSWERS = (
     clients.latency_checks,
-    clients.traceroute,
-    servers.monitoring,
+    oddities.traceroute,
+    operations.monitoring,
     servers.resolver,
     servers.udp_server,
 )
@@ -82,7 +82,8 @@ class Scene(NamedTuple):
 
 def roles(flows: Flows) -> Ints:
     """For each flow, the place in the cast of the actor that made it."""
-    return (flows["flow_id"] >> np.uint64(32)).astype(np.int64)
+    places: Ints = flows["flow_id"].astype(np.int64) >> 32
+    return places
 
 
 def small_scene(*seed: int, actors: int = 8, limit: int = 30_000) -> Scene:

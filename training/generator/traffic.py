@@ -3,7 +3,7 @@
 Sizes here are of IP packets over IPv4. The sensor adds the link's header and the rest of IPv6's.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ _IN_THE_MAKING = {"start": "f8", "src": "i8", "dest": "i8"}
 DRAFT = np.dtype([(name, _IN_THE_MAKING.get(name, FLOW[name])) for name in FLOW.names or ()])
 Draft = NDArray[np.void]
 
-Amount = float | Floats | Ints
+Amount = float | NDArray[Any]  # One for all flows, or one for each.
 Where = float | Mask  # A random share of the flows, or exactly these.
 
 # The TCP flags of client and server after a whole connection, and how common each ending is.
@@ -125,9 +125,10 @@ class Traffic:
         up, down = (np.minimum(np.floor(side), 1e9) for side in payload)
         sent, got = (np.minimum(turns, side) + side // _SEGMENT for side in (up, down))
         acks, loose = dice.share(0.1, 1), dice.pick(0, 0.1, 0.3, 0.6)
+        pieces = dice.pick(0, 0, 1, 2, 3)  # Some servers write a header and its body apart.
         packets = (
-            np.floor(3 + sent + got * acks) + dice.mask(loose, self.size),
-            np.floor(2 + got + sent * dice.share(0.1, 1)) + dice.mask(loose, self.size),
+            np.floor(3 + pieces + sent + got * acks) + dice.mask(loose, self.size),
+            np.floor(2 + pieces + got + sent * dice.share(0.1, 1)) + dice.mask(loose, self.size),
         )
         extra = self.syn - self.header
         sizes = (up + extra + packets[0] * self.header, down + extra + packets[1] * self.header)

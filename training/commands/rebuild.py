@@ -1,0 +1,73 @@
+"""Train the bundled model again, from NSL-KDD, public captures and generated traffic.
+
+The folder of captures holds NAME.pcap or NAME.eve.json, gzipped or not, for each name in the list.
+The bundled list says where on GitHub each capture is. This takes about ten minutes and 4 GB.
+
+    fedids-train rebuild --kdd nsl-kdd --captures captures --out model.onnx
+"""
+
+import argparse
+from pathlib import Path
+
+from fedids.sidecar.atomic import replacing
+from fedids.sidecar.errors import InputError
+from fedids.sidecar.terminal import counted, say
+from fedids.training import nslkdd
+from fedids.training.bundle import captures
+from fedids.training.bundle.material import Effort, capture_rows
+from fedids.training.rows import Rows
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, usual = parser.add_argument, Effort()
+    add("--kdd", type=Path, required=True, metavar="DIR", help="the folder with KDDTrain+")
+    add("--captures", type=Path, required=True, metavar="DIR", help="the folder of captures")
+    add("--out", type=Path, required=True, metavar="FILE", help="the model to write")
+    add("--list", type=Path, default=captures.BUNDLED_LIST, metavar="CSV", help="default: %(default)s")
+    add("--folds", type=Path, metavar="DIR", help="also write models that each leave some repositories out")
+    add("--scenes", type=int, default=usual.scenes, help="generated scenes (default: %(default)s)")
+    add("--rounds", type=int, default=usual.rounds, help="in each training (default: %(default)s)")
+    add("--seed", type=int, default=0, help="the same seed and data give the same model (default: 0)")
+
+
+def main(args: argparse.Namespace) -> None:
+    listed, kdd_file = _checked(args)
+    from fedids.training.bundle import schooling
+    from fedids.training.learning.onnx_file import export
+
+    effort, kdd = Effort(args.scenes, args.rounds), nslkdd.read(kdd_file).rows
+    rows = [capture_rows(captures.labelled_flows(args.captures, capture), args.seed) for capture in listed]
+    say(f"Read {counted(len(kdd), 'NSL-KDD row')} and {counted(len(listed), 'capture')}. Generating traffic.")
+    groundwork = schooling.lay_groundwork(kdd, effort, args.seed)
+    models: dict[Path, list[str]] = {args.out: []}
+    if args.folds:
+        models |= {args.folds / f"fold-{n}.onnx": fold for n, fold in enumerate(captures.folds(listed), 1)}
+    for path, left_out in models.items():
+        used = [own for capture, own in zip(listed, rows, strict=True) if capture.repository not in left_out]
+        weights = schooling.finish(groundwork, kdd, Rows.join(used), effort, args.seed)
+        provenance = effort._asdict() | {
+            "seed": args.seed,
+            "kdd_rows": len(kdd),
+            "generated_rows": len(groundwork.generated),
+            "captures": len(used),
+            "left_out": left_out,
+        }
+        with replacing(path) as file:
+            file.write(export(schooling.ARCHITECTURE, weights, "bundled", provenance=provenance))
+        say(f"Wrote {path}")
+
+
+def _checked(args: argparse.Namespace) -> tuple[list[captures.Capture], Path]:
+    """Whatever could go wrong after ten minutes goes wrong here."""
+    if not (1 <= args.scenes <= 20_000 and 1 <= args.rounds <= 10_000 and args.seed >= 0):
+        raise InputError("--scenes must be 1 to 20,000, --rounds 1 to 10,000, and --seed at least 0")
+    if args.out.is_dir() or not args.out.parent.is_dir():
+        raise InputError(f"--out {args.out} must name a file in a folder that exists")
+    if not args.kdd.is_dir() or not (kdd_file := nslkdd.find(args.kdd, "train")):
+        raise InputError(f"--kdd {args.kdd} is not a folder with NSL-KDD's KDDTrain+ in it")
+    listed = captures.read_list(args.list)
+    for capture in listed:
+        captures.find_file(args.captures, capture)
+    if args.folds:
+        args.folds.mkdir(parents=True, exist_ok=True)
+    return listed, kdd_file
