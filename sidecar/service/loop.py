@@ -1,5 +1,6 @@
 """The service: read what is new, score it, record the alerts, sleep."""
 
+import gc
 import time
 from collections.abc import Callable
 
@@ -28,6 +29,7 @@ SHORT_PAUSE = 0.005  # Lines written between logrotate's copy and its truncation
 TICK = 1.0
 # A small batch gets its verdicts soon after it is read. A large one costs less for each flow.
 SMALL_BATCH, LARGE_BATCH = 128 << 10, 2560 << 10
+FAR_BEHIND = 12 << 20  # Bytes. From there, batches are large until the service has caught up.
 
 
 class Service:
@@ -55,7 +57,7 @@ class Service:
         self._recorder = Recorder(config, outbox, self._follower, self._decoder, self._detector, self._faults)
         self._take_up(position)
         self._next_tick = self._next_look = 0.0
-        self._backlog = 0
+        self._backlog, self._behind = 0, False
         self._scored_since_tick = True
         self._caught_up_since_tick = False
 
@@ -65,6 +67,7 @@ class Service:
         self._doorbell.watch(self._config.eve)
         if self._link:
             self._link.start()
+        gc.freeze()  # A full collection of what the imports made would hold up a batch.
         say(f"Following {self._config.eve} with model {self._detector.model.id}")
         systemd.notify("READY=1")
         try:
@@ -102,7 +105,8 @@ class Service:
 
     def _read_on(self) -> bool:
         follower = self._follower
-        if self._backlog > 3 * LARGE_BATCH:
+        self._behind = self._backlog > (SMALL_BATCH if self._behind else FAR_BEHIND)
+        if self._behind:
             self._score(BLOCK, LARGE_BATCH // BLOCK)
         else:
             self._score(SMALL_BATCH, 1)
