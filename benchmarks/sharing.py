@@ -5,7 +5,8 @@
 Of three departments, "teacher" labels one attack that the bundled model misses, "annoyed" dismisses
 one false alert, and "learner" has only ordinary traffic. They train with the real federation's
 settings. Each model then goes through `fedids scan` on another network's log, with ten new cases of
-that attack, ten of that harmless activity and two attacks of each familiar kind.
+that attack, five repeats of the dismissed activity, ten similar ones at other rates and sizes, and
+two attacks of each familiar kind.
 
 --captures names a folder with manifest.csv and eve/NAME.eve.json.gz, to count what each model
 still finds in real traffic.
@@ -21,7 +22,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from sharing_traffic import CASES
+from sharing_traffic import CASES, with_habit
 
 from fedids.sidecar.detection.model import BUNDLED, Model
 from fedids.sidecar.eve import addresses
@@ -35,7 +36,7 @@ from fedids.training.learning.coordinator import Coordinator
 from fedids.training.learning.state import State
 from fedids.training.learning.trusted import trusted_for
 
-SECONDS, RATE, NEW_CASES = 1800, 10, 10
+SECONDS, RATE, NEW_CASES, REPEATS = 1800, 10, 10, 5
 FAMILIAR = [*ATTACKS] * 2
 
 
@@ -65,7 +66,7 @@ def actors_alerted_on(scene, alerts):
 def department(folder, seed, actor=None, kind=None):
     """Its dataset, after the one command that an administrator would type about the actor."""
     log, alert_file = folder.with_suffix(".json"), folder.with_suffix(".alerts")
-    scene = write_log(log, seed, [actor] if actor else [])
+    scene = write_log(log, seed, [with_habit(actor, seed)] if actor else [])
     host = addresses.text(scene.flows["src"][roles(scene.flows).argmax()])
     if kind:
         run("fedids-train", "label", kind, "--source", host, "--dir", folder)
@@ -110,8 +111,12 @@ def trial(folder, case, seed, totals):
         totals["together"]["refusals"] += not verdict.accepted
         for reason in verdict.reasons:
             print(f"{attack.__name__}, seed {seed}: {reason}", file=sys.stderr)
-    scene = write_log(folder / "test.json", seed + 3, [attack, harmless] * NEW_CASES + FAMILIAR)
-    columns = {attack: "taught", harmless: "dismissed"} | dict.fromkeys(FAMILIAR, "familiar")
+    habits = range(seed * 100, seed * 100 + NEW_CASES)
+    columns = {with_habit(attack, habit): "taught" for habit in habits}
+    columns |= {with_habit(harmless, seed + 2): "dismissed" for _ in range(REPEATS)}
+    columns |= {with_habit(harmless, habit): "similar" for habit in habits}
+    scene = write_log(folder / "test.json", seed + 3, [*columns, *FAMILIAR])
+    columns |= dict.fromkeys(FAMILIAR, "familiar")
     for name, model in models.items():
         alerted = actors_alerted_on(scene, scan(folder / "test.json", model))
         totals[name].update(columns.get(actor, "other false") for actor in alerted)
@@ -139,9 +144,9 @@ def main():
     parser.add_argument("--first-seed", type=int, default=500)
     parser.add_argument("--captures", type=Path)
     args = parser.parse_args()
-    columns = ("taught", "dismissed", "familiar", "other false", "quarantined", "refusals")
-    new, familiar = args.seeds * NEW_CASES, args.seeds * len(FAMILIAR)
-    print(f"{Model().id}: alerts on {new} taught, {new} dismissed and {familiar} familiar cases")
+    columns = ("taught", "dismissed", "similar", "familiar", "other false", "quarantined", "refusals")
+    new, repeats, familiar = (args.seeds * count for count in (NEW_CASES, REPEATS, len(FAMILIAR)))
+    print(f"{Model().id}: alerts on {new} taught, {repeats} dismissed, {new} similar, {familiar} familiar")
     if args.captures:
         print(f"bundled: alerts on {on_captures(args.captures, BUNDLED)}")
     for place, case in enumerate(CASES):

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.atomic import replacing
-from fedids.sidecar.detection.classes import CLASSES, NORMAL
+from fedids.sidecar.detection.classes import CLASSES
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.eve.flows import FLOW, Mask
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.schema import VECTOR
 from fedids.sidecar.service import stored
+from fedids.training.labelling.emphasis import Lessons, emphasised
 from fedids.training.labelling.labeller import Stratum
 from fedids.training.labelling.sample import Examples, ranks
 from fedids.training.rows import Rows
@@ -24,11 +25,6 @@ DATASET_FILE = "dataset.json"
 FORMAT = 1
 
 _LAYOUT = zlib.crc32(repr((FLOW.descr, VECTOR, CONTEXT, [c.name for c in CLASSES])).encode())
-
-# A stratum's part in training, where ordinary traffic has 1. What the model knows needs only a reminder.
-_CORRECTIVE_PART, _REMINDER_PART = 1.0, 0.1
-_MOST_PARTS = 2.0  # Of all labelled strata together.
-_FULL_PART_ROWS = 20  # A stratum with fewer rows gets less, or they would be learned by heart.
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -51,35 +47,30 @@ class Dataset:
 
     @cached_property
     def is_held_out(self) -> Mask:
-        """The last quarter of each stratum. Flows drawn at random would have near twins in training."""
+        """The third quarter, by time, of each stratum.
+
+        Flows drawn at random would have near twins in training. The last quarter has an activity's
+        highest counts, and a dismissed alert would come back on them.
+        """
         strata = self.examples.strata
-        return ranks(strata, -self.examples.flows["start"]) < np.bincount(strata)[strata] // 4
+        later, quarter = ranks(strata, -self.examples.flows["start"]), np.bincount(strata)[strata] // 4
+        return (quarter <= later) & (later < 2 * quarter)
 
-    @cached_property
+    @property
     def train(self) -> Rows:
-        return self.rows[~self.is_held_out]
+        return self._lessons.rows
+
+    @property
+    def chances(self) -> NDArray[np.float64]:
+        """How often to draw each row of `train`."""
+        return self._lessons.chances
 
     @cached_property
-    def chances(self) -> NDArray[np.float64]:
-        """How often to draw each row of `train`, so that 30 labelled flows count beside 20,000 others."""
-        strata = self.examples.strata[~self.is_held_out]
-        sizes = np.bincount(strata, minlength=len(self.summary.strata))
-        parts = np.array([self._part(index) for index in range(len(sizes))])
-        parts *= np.minimum(sizes / _FULL_PART_ROWS, 1)
-        parts[1:] /= max(parts[1:].sum() / _MOST_PARTS, 1)
-        parts[0] = 1
-        chances: NDArray[np.float64] = parts[strata] / sizes[strata]
-        return chances
-
-    def _part(self, index: int) -> float:
-        stratum = self.summary.strata[index]
-        if not stratum.corrective:
-            return _REMINDER_PART
-        if stratum.kind == NORMAL:
-            return _CORRECTIVE_PART
-        # If the model finds most of an attack, the rest may well be its host's ordinary traffic.
-        found, missed = self.summary.flows[index - 1 : index + 1]
-        return _CORRECTIVE_PART * missed / max(found + missed, 1)
+    def _lessons(self) -> Lessons:
+        taught = ~self.is_held_out
+        return emphasised(
+            self.rows[taught], self.examples.strata[taught], self.summary.strata, self.summary.flows
+        )
 
 
 class _Stored(msgspec.Struct):

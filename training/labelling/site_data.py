@@ -44,7 +44,7 @@ def make_dataset(folder: Path, sources: Sources, logs: list[Path], model: Model)
     labeller = Labeller(read_labels(folder / LABELS_FILE), alerts, allow, model)
     # The sort reads every log before it yields a flow, so each flow's alerts are known by then.
     dataset = build_dataset(read_logs(logs, Decoder(alerts.note)), labeller, _earlier(folder), inputs)
-    if not len(dataset.train):
+    if not len(dataset.rows):
         raise InputError(f"no flow is left to train on; add logs or labels\n{counts_table(dataset)}")
     save_dataset(folder, dataset)
     return dataset

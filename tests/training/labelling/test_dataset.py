@@ -154,7 +154,7 @@ def test_label_stores_times_in_utc_and_refuses_one_without_a_zone(site):
     ).read_text() == f"{HEADINGS}port-scan,{SCANNER},,,2026-07-01T16:00:00Z,,,\n"
 
 
-def test_a_few_labels_get_a_fair_part_of_training_and_their_latest_flows_are_held_out(site):
+def test_a_few_labels_get_a_fair_part_of_training_and_one_stretch_of_time_is_held_out(site):
     site.log(guessing())
     site.labels(f"password-guessing,{GUESSER}")
     site.dataset()
@@ -162,7 +162,9 @@ def test_a_few_labels_get_a_fair_part_of_training_and_their_latest_flows_are_hel
     assert dataset.chances[dataset.train.labels > 0].sum() / dataset.chances.sum() >= 0.25
     for stratum in set(dataset.examples.strata):
         own, starts = dataset.examples.strata == stratum, dataset.examples.flows["start"]
-        assert starts[own & ~dataset.is_held_out].max() < starts[own & dataset.is_held_out].min()
+        held_out, trained = starts[own & dataset.is_held_out], starts[own & ~dataset.is_held_out]
+        assert len(held_out) == own.sum() // 4
+        assert not ((held_out.min() <= trained) & (trained <= held_out.max())).any()
 
 
 def test_refresh_picks_up_new_logs_and_keeps_labelled_flows_whose_log_is_gone(site):
