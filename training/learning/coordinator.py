@@ -7,7 +7,7 @@ import numpy as np
 from fedids.training.learning.aggregation import Shares, aggregate, clip, too_few
 from fedids.training.learning.detector import Suspicion, published, suspicion
 from fedids.training.learning.local import Plan, Site, Update, reference_update
-from fedids.training.learning.network import Weights, random_stream
+from fedids.training.learning.network import Weights
 from fedids.training.learning.prediction import WINDOW, Predictor
 from fedids.training.learning.scheduler import Member, capped
 from fedids.training.learning.signals import Probes, Trial, measure
@@ -16,7 +16,6 @@ from fedids.training.rows import Rows
 
 KEPT_ROUNDS = 1000
 MAX_CHANGE = 1e4  # Of one weight in one round; far beyond any training.
-_PAPER_START = 50
 _CLOSE, _PATIENCE = 0.6, 15  # The suspicion for which a rollback waits, and for how many rounds.
 
 
@@ -128,9 +127,9 @@ class Coordinator:
         recent = {name: state.signals[name] for name in deltas if state.signals[name]}
         if settings.detector == "fldetector":
             return {name: suspicion(past, settings.recipe.rehearsal > 0) for name, past in recent.items()}
-        start = max(WINDOW, min(_PAPER_START, settings.rounds // 2))
-        deciding = state.step >= start and not state.quarantined
-        return published(recent, random_stream("gap", settings.seed, state.step) if deciding else None)
+        cases = published(recent, settings.seed, state.step, settings.rounds)
+        # As published, it removes once; deciding again would peel off site after site.
+        return {name: Suspicion(case.level) for name, case in cases.items()} if state.quarantined else cases
 
     def _remove(self, accused: dict[str, Suspicion], number: int) -> tuple[Removal, ...]:
         """Quarantine the accused, and settle on the model from before the first of them joined."""

@@ -12,9 +12,11 @@ import msgspec
 import numpy as np
 
 from fedids.training.learning.gap import upper_cluster
+from fedids.training.learning.network import random_stream
 from fedids.training.learning.prediction import WINDOW
 from fedids.training.learning.signals import Signals
 
+_PAPER_START = 50
 _FEWEST_ROUNDS = 4
 _YOUNG_STEPS = 15  # Until then any site sways the model, and its effect counts for less.
 _HONEST_COSINE = 0.5  # About what an honest update has with the coordinator's.
@@ -47,7 +49,7 @@ def _cases(recent: Sequence[Signals], rehearsed: bool) -> Iterator[tuple[float, 
     hidden = [s.effect.hidden for s in recent]
     plain = [s.effect.plain_hidden for s in recent]
     yield (
-        min(np.dot(hidden, maturity) / 0.33, np.dot(plain, maturity) / 0.08).item() / len(recent),
+        min(np.dot(hidden, maturity) / 0.21, np.dot(plain, maturity) / 0.06).item() / len(recent),
         f"its updates made the model pass {fmean(hidden):.0%} of known attacks as ordinary traffic, "
         "so it may be labelling attacks as normal",
     )
@@ -69,10 +71,11 @@ def _cases(recent: Sequence[Signals], rehearsed: bool) -> Iterator[tuple[float, 
 
 
 def published(
-    recent: Mapping[str, Sequence[Signals]], random: np.random.Generator | None
+    recent: Mapping[str, Sequence[Signals]], seed: int, step: int, rounds: int
 ) -> dict[str, Suspicion]:
-    """The published scores. With `random` the decision is made too, and the upper cluster gets a reason."""
+    """The published scores and decision. It decides from round 50, or from half way through a shorter run."""
     scores = np.array([fmean(s.score for s in history) for history in recent.values()])
-    upper = upper_cluster(scores, random).tolist() if random else []
+    deciding = step + 1 >= max(WINDOW + 1, min(_PAPER_START, rounds // 2))
+    upper = upper_cluster(scores, random_stream("gap", seed, step)).tolist() if deciding else []
     reason = "the gap statistic found two clusters of prediction errors, and it is in the upper one"
     return {name: Suspicion(float(scores[i]), reason if i in upper else "") for i, name in enumerate(recent)}

@@ -34,11 +34,11 @@ Chances = NDArray[np.float64]
 class Recipe(msgspec.Struct, frozen=True):
     """How a site trains in one round. The bounds limit what a coordinator can ask of a site."""
 
-    steps: Annotated[int, Meta(ge=1, le=2000)] = 10
+    steps: Annotated[int, Meta(ge=1, le=2000)] = 15
     batch: Annotated[int, Meta(ge=1, le=2048)] = 48  # The site's own rows in each step.
     rehearsal: Annotated[int, Meta(ge=0, le=2048)] = 16  # Trusted rows added to each step.
-    rate: Annotated[float, Meta(gt=0, le=1)] = 0.004
-    half_life: Annotated[float, Meta(ge=0)] = 0.0  # Rounds in which the rate halves; 0 keeps it.
+    rate: Annotated[float, Meta(gt=0, le=1)] = 0.01
+    half_life: Annotated[float, Meta(ge=0)] = 40.0  # Rounds in which the rate halves; 0 keeps it.
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.3
     weight_decay: Annotated[float, Meta(ge=0, le=1)] = 0.0
     # A class is drawn in proportion to its rows ** (1 - balance), times its boost.

@@ -1,0 +1,76 @@
+"""What accuracy.py and poisoning.py share: NSL-KDD, a federation without files, and the command line."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from fedids.training import nslkdd
+from fedids.training.learning.coordinator import Coordinator
+from fedids.training.learning.network import REFERENCE
+from fedids.training.learning.state import Settings, State
+from fedids.training.learning.trusted import trusted_for
+from fedids.training.rows import Rows
+from fedids.training.simulation.data import Data
+from fedids.training.simulation.rounds import Scenario, play
+
+FIRST_SEED = 1000  # The detector's limits and the recipe were chosen on seeds below 100.
+
+
+class Bench(msgspec.Struct):
+    train: nslkdd.Kdd
+    test: nslkdd.Kdd
+    first_seed: int
+
+    def seeds(self, count: int) -> range:
+        return range(self.first_seed, self.first_seed + count)
+
+    def data(self, sites: dict[str, Rows]) -> Data:
+        return Data("KDDTrain+", sites, "KDDTest+", self.test.rows)
+
+
+@cache
+def _trusted(seed: int) -> Rows:
+    return trusted_for(Settings(seed=seed))
+
+
+def coordinator(seed: int, **changes) -> Coordinator:
+    """With the settings that `simulate --data nsl-kdd --seed SEED` has, but for the changes."""
+    settings = msgspec.structs.replace(Settings(REFERENCE, seed=seed), **changes)
+    return Coordinator(State.start(settings), _trusted(seed))
+
+
+def federate(data: Data, seed: int, scenario: Scenario | None = None, **changes) -> State:
+    running = coordinator(seed, **changes)
+    for _ in play(running, data, scenario or Scenario()):
+        pass
+    return running.state
+
+
+def table(headings: str, rows: Iterable[Iterable[object]]) -> None:
+    """Markdown, a row at a time."""
+    print(f"| {headings} |\n|{'---|' * (headings.count('|') + 1)}", flush=True)
+    for row in rows:
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()
+
+
+def main(about: str, sections: list[Callable[[Bench], None]]) -> None:
+    named = {section.__name__: section for section in sections}
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("data", type=Path, help="the folder with KDDTrain+ and KDDTest+")
+    parser.add_argument("--only", nargs="+", choices=named, default=list(named))
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    args = parser.parse_args()
+    files = [nslkdd.find(args.data, part) for part in ("train", "test")]
+    if not all(files):
+        parser.error(f"{args.data} lacks KDDTrain+ or KDDTest+; see {nslkdd.SOURCE}")
+    bench = Bench(*map(nslkdd.read, files), args.first_seed)
+    for name in args.only:
+        print(f"## {named[name].__doc__}\n")
+        named[name](bench)
+        print(f"{time.process_time():.0f} CPU seconds so far", file=sys.stderr)
