@@ -22,7 +22,7 @@ Now run these. The restart briefly interrupts traffic if Suricata is inline.
   systemctl daemon-reload
   systemctl restart suricata fedids
   systemctl enable fedids
-  fedids doctor"""
+  fedids doctor      # half a minute later, once Suricata has logged some flows"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

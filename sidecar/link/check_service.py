@@ -12,13 +12,19 @@ from pathlib import Path
 from fedids.sidecar.detection.model import BUNDLED, Model
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.link.findings import Account, Finding, quoted
-from fedids.sidecar.service import model_store
+from fedids.sidecar.service import model_store, startup
 from fedids.sidecar.service.config import Config
 
 _OTHER_PORT = "Set `metrics` in fedids.toml to a free port on one of this host's addresses."
 
 
 def check_service(config: Config, account: Account) -> Iterator[Finding]:
+    try:
+        startup.policy(config)
+    except InputError as error:
+        yield Finding(
+            "FAIL", "allow", str(error), "Correct it; the service will not start or reload until then."
+        )
     yield _check_model(config, account)
     yield _check_writable("alerts", config.alerts, config.alerts.parent, account)
     yield _check_writable("state", config.state_dir, config.state_dir, account)

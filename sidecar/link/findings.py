@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from fedids.sidecar.errors import InputError
 from fedids.sidecar.service.config import Config
 
 
@@ -26,16 +27,23 @@ class Account(NamedTuple):
 
     @classmethod
     def of_service(cls, config: Config) -> "Account":
-        """Root can open anything, so for root the question is whether the service's own user can."""
-        with suppress(KeyError):
-            if os.geteuid():
-                user = pwd.getpwuid(os.geteuid())
-            elif config.state_dir.exists():
-                user = pwd.getpwuid(config.state_dir.stat().st_uid)
-            else:
-                user = pwd.getpwnam("fedids" if config.state_dir == Config().state_dir else "root")
-            return cls(user.pw_name, user.pw_uid, user.pw_gid)
-        return cls(str(os.geteuid()), os.geteuid(), os.getegid())
+        """The owner of the state directory. Root can open anything, so its own rights say nothing."""
+        uid = os.geteuid()
+        if os.path.exists(config.state_dir):
+            uid = config.state_dir.stat().st_uid
+        elif uid == 0 and config.state_dir == Config().state_dir:
+            with suppress(KeyError):
+                uid = pwd.getpwnam("fedids").pw_uid
+        try:
+            user = pwd.getpwuid(uid)
+            account = cls(user.pw_name, uid, user.pw_gid)
+        except KeyError:
+            account = cls(str(uid), uid, uid)
+        if os.geteuid() not in (0, uid):
+            raise InputError(
+                f"{config.state_dir} belongs to {account.name}; run this as root or as that user"
+            )
+        return account
 
     def may(self, access: Literal["r", "w", "x"], path: Path) -> bool:
         test = ["test", f"-{access}", str(path)]

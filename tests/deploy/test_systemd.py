@@ -70,6 +70,7 @@ def test_it_runs_as_its_own_user_and_is_rated_safe(host):
     status = host.shell(f"cat /proc/{unit(host, 'MainPID')}/status")
     assert f"Uid:\t{host.shell('id -u fedids')}\t" in status
     assert "CapEff:\t0000000000000000" in status and "Seccomp:\t2" in status
+    assert "belongs to fedids" in host.shell("runuser -u nobody fedids doctor 2>&1", check=False)
     host.shell("systemd-analyze verify --recursive-errors=no fedids.service")
     host.shell("systemd-analyze security --threshold=20 fedids.service")
 

@@ -25,6 +25,7 @@ for empty in etc/systemd/system etc/fedids var/lib/fedids var/log; do
 done
 mkdir -p root/etc/systemd/system root/var/log/suricata root/srv/checkout
 : > root/etc/fstab
+cp -a --remove-destination /dev/null /dev/urandom root/dev
 cp -r checkout/. root/srv/checkout
 echo ready
 exec cat

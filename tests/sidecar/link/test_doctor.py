@@ -57,9 +57,9 @@ def test_each_fault_is_reported_in_one_run(folder):
     (folder / "bad.onnx").write_text("not a model")
     with socket.create_server(("127.0.0.1", 0)) as other:
         options = [f"--metrics=127.0.0.1:{other.getsockname()[1]}", f"--socket={folder}/none"]
-        code, report = doctor(folder, *options, f"--model={folder}/bad.onnx")
+        code, report = doctor(folder, *options, f"--model={folder}/bad.onnx", "--allow=192.0.2.256")
     failed = {subject for subject, text in report.items() if text.startswith("FAIL")}
-    assert (code, failed) == (1, {"freshness", "flows", "socket", "model", "metrics"})
+    assert (code, failed) == (1, {"freshness", "flows", "socket", "allow", "model", "metrics"})
     assert "120 minutes" in report["freshness"] and "`- flow`" in report["flows"]
 
 
