@@ -18,7 +18,8 @@ from fedids.training.simulation.rounds import Scenario, play
 from fedids.training.simulation.split import SKEW, split
 
 SEEDS_BY_SITES = {3: 5, 5: 5, 10: 5, 20: 5}
-FEW = {5: 2, 10: 2}
+FEW = {5: 2, 10: 1}
+COMPARED = dict.fromkeys(SEEDS_BY_SITES, 3)  # The first of those seeds, for the other two detectors.
 KINDS = ("scaling", "sign-flip", "all-normal", "label-flip", "noise", "trim", "backdoor")
 IN_TIME = 30
 MEASURES = (
@@ -125,7 +126,9 @@ def attacks(bench: Bench) -> None:
     by_sites = []
 
     def row(kind, detector):
-        outcomes = attacked(bench, kind, SEEDS_BY_SITES, detector=detector)
+        outcomes = attacked(
+            bench, kind, SEEDS_BY_SITES if detector == "fldetector" else COMPARED, detector=detector
+        )
         if detector == "fldetector":
             by_sites.append([kind, *(in_time([o for o in outcomes if o.sites == n]) for n in SEEDS_BY_SITES)])
         return kind, detector, *measures(outcomes)
@@ -137,9 +140,9 @@ def attacks(bench: Bench) -> None:
 
 
 def paper_setting(bench: Bench) -> None:
-    """100 even sites, 28 of them malicious (two seeds)"""
+    """100 even sites, 28 of them malicious (one seed)"""
     rows = (
-        (kind, detector, *measures(attacked(bench, kind, {100: 2}, skew=None, detector=detector)))
+        (kind, detector, *measures(attacked(bench, kind, {100: 1}, skew=None, detector=detector)))
         for kind in ("trim", "scaling")
         for detector in DETECTORS[:2]
     )
@@ -147,12 +150,12 @@ def paper_setting(bench: Bench) -> None:
 
 
 def variations(bench: Bench) -> None:
-    """Other attacks and settings against the default detector (5 and 10 sites, two seeds each)"""
+    """Other attacks and settings against the default detector (two runs of 5 sites, and one of 10)"""
     cases = [(kind, "from round 30", {"manner": {"start": 30}}) for kind in KINDS]
     cases += [(k, f"{n} on, {n} off", {"manner": {"period": n}}) for k in KINDS[:4] for n in (1, 5)]
     cases += [("adaptive", f"strength {s}", {"manner": {"strength": s}}) for s in (0.01, 0.03, 0.1, 0.3, 1)]
     cases += [
-        (k, f"{n} of 10 sites", {"malicious": n, "runs": {10: 2}}) for k in KINDS[1:3] for n in (1, 4, 6)
+        (k, f"{n} of 10 sites", {"malicious": n, "runs": {10: 1}}) for k in KINDS[1:3] for n in (1, 4, 6)
     ]
     cases += [(k, f"skew {skew}", {"skew": skew}) for k in KINDS[2:4] for skew in (0.1, 5)]
     cases += [(kind, "`--no-hessian`", {"hessian": False}) for kind in KINDS[:2]]
@@ -190,4 +193,4 @@ def aggregators(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, [attack_free, attacks, paper_setting, variations, aggregators])
+    main(__doc__, [attacks, attack_free, paper_setting, variations, aggregators])

@@ -24,7 +24,7 @@ class Coordinator:
 
     def __init__(self, state: State, trusted: Rows) -> None:
         self.state = state
-        self.trusted = Site.trusted(trusted, state.settings.architecture)
+        self.trusted = Site.trusted(trusted, state.settings.architecture, state.settings.recipe)
         self._probes = Probes(state.settings.architecture, self.trusted)
 
     @property
@@ -81,7 +81,8 @@ class Coordinator:
     def _advance(self, updates: dict[str, Update]) -> tuple[dict[str, Part], dict[str, Suspicion]]:
         """Apply the updates. Gives each site's part, and the sites that the detector accuses."""
         state, settings = self.state, self.state.settings
-        reference = reference_update(self.plan(updates), self.trusted)
+        needed = settings.detector == "fldetector" or settings.aggregator == "fltrust"
+        reference = reference_update(self.plan(updates), self.trusted) if needed else 0 * state.weights
         matrix = np.array([update.delta for update in updates.values()], np.float32)
         deltas = dict(zip(updates, matrix, strict=True))
         trials = dict(zip(updates, self._probes.trials(state.weights, matrix, reference), strict=True))

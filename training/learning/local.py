@@ -10,7 +10,8 @@ import torch
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from fedids.sidecar.detection.classes import CLASSES
+from fedids.sidecar.detection.classes import CLASSES, NORMAL
+from fedids.sidecar.detection.model import Model
 from fedids.sidecar.features.schema import Matrix
 from fedids.training.learning.network import (
     Architecture,
@@ -37,6 +38,8 @@ class Recipe(msgspec.Struct, frozen=True):
     steps: Annotated[int, Meta(ge=1, le=2000)] = 15
     batch: Annotated[int, Meta(ge=1, le=2048)] = 48  # The site's own rows in each step.
     rehearsal: Annotated[int, Meta(ge=0, le=2048)] = 16  # Trusted rows added to each step.
+    # Rehearse the bundled model's probabilities where it is right. Hard labels would move a good model.
+    imitate: bool = False
     rate: Annotated[float, Meta(gt=0, le=1)] = 0.01
     half_life: Annotated[float, Meta(ge=0)] = 40.0  # Rounds in which the rate halves; 0 keeps it.
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.3
@@ -83,6 +86,7 @@ class Site:
     rows: int  # The count that it reports.
     inputs: Matrix
     labels: Labels
+    targets: Matrix  # The probabilities to learn.
     cumulative: Chances
 
     @classmethod
@@ -98,16 +102,21 @@ class Site:
         if not len(rows):
             raise ValueError(f"{name} has no rows")
         cumulative = np.cumsum(sampling_weights(rows.labels, recipe) if chances is None else chances)
-        return cls(
-            name, len(rows), scaled_inputs(architecture, rows), rows.labels, cumulative / cumulative[-1]
-        )
+        inputs = scaled_inputs(architecture, rows)
+        targets = np.eye(architecture.classes, dtype=np.float32)[rows.labels]
+        return cls(name, len(rows), inputs, rows.labels, targets, cumulative / cumulative[-1])
 
     @classmethod
-    def trusted(cls, rows: Rows, architecture: Architecture) -> Self:
+    def trusted(cls, rows: Rows, architecture: Architecture, recipe: Recipe) -> Self:
         """Rows whose labels everyone believes. Half of what is drawn from them is ordinary traffic."""
         rows = rows[rows.labels < architecture.classes]
-        recipe = Recipe(balance=1.0, boosts={"normal": max(len(rows.counts()) - 1, 1)})
-        return cls.prepare("trusted rows", rows, architecture, recipe)
+        sampler = Recipe(balance=1.0, boosts={"normal": max(len(rows.counts()) - 1, 1)})
+        site = cls.prepare("trusted rows", rows, architecture, sampler)
+        if recipe.imitate:
+            taught = Model().score(rows.vector, rows.context)[:, : architecture.classes]
+            right = (taught[:, NORMAL] > 0.5) == (rows.labels == NORMAL)
+            site.targets[right] = taught[right]
+        return site
 
     def draw(self, random: np.random.Generator, steps: int, batch: int) -> NDArray[np.intp]:
         return self.cumulative.searchsorted(random.random((steps, batch)), side="right")
@@ -158,28 +167,27 @@ def _dropout_masks(plan: Plan, batch: int) -> list[torch.Tensor]:
 def _descend(plan: Plan, batches: Sequence[Sequence[_Draw]]) -> Weights:
     """AdamW for a stack of networks. It starts afresh each round, so a restarted site has lost nothing."""
     recipe = plan.recipe
-    inputs = torch.from_numpy(
-        np.stack([np.hstack([s.inputs[at] for s, at in draws]) for draws in batches], 1)
-    )
-    labels = torch.from_numpy(
-        np.stack([np.hstack([s.labels[at] for s, at in draws]) for draws in batches], 1)
-    )
-    masks = _dropout_masks(plan, labels.shape[2])
+    inputs = _gather([[site.inputs[at] for site, at in draws] for draws in batches])
+    targets = _gather([[site.targets[at] for site, at in draws] for draws in batches])
+    batch = inputs.shape[2]
+    masks = _dropout_masks(plan, batch)
     stack = torch.tensor(plan.weights).repeat(len(batches), 1)
     parameters = [part.detach().requires_grad_() for part in layers(plan.architecture, stack)]
     rate = recipe.rate * 0.5 ** (plan.elapsed / recipe.half_life if recipe.half_life else 0)
     gradient, mean, square = (torch.zeros_like(stack) for _ in range(3))
+    # Row by row, because the kernel rounds the tail of a tensor differently from the rest.
+    by_site = [tensor.unbind() for tensor in (stack, gradient, mean, square)]
     for step in range(recipe.steps):
         logits = forward(parameters, inputs[step], [mask[step] for mask in masks])
-        loss = torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1), labels[step].flatten(), reduction="sum"
-        )
-        parts = torch.autograd.grad(loss / labels.shape[2], parameters)
-        torch.cat([part.flatten(1) for part in parts], dim=1, out=gradient)
+        loss = (logits.log_softmax(2) * targets[step]).sum() / -batch
+        torch.cat([part.flatten(1) for part in torch.autograd.grad(loss, parameters)], dim=1, out=gradient)
         # The kernel of torch.optim.AdamW. That class imports the compiler: 1.5 s and 100 MB a process.
-        torch.ops.aten._fused_adamw_(
-            [stack], [gradient], [mean], [square], [], [torch.tensor(step + 1.0)],
-            lr=rate, weight_decay=recipe.weight_decay, **_ADAM,
-        )  # fmt: skip
+        steps = [torch.tensor(step + 1.0)] * len(stack)
+        torch.ops.aten._fused_adamw_(*by_site, [], steps, lr=rate, weight_decay=recipe.weight_decay, **_ADAM)
     deltas: Weights = stack.numpy() - plan.weights
     return deltas
+
+
+def _gather(parts: Sequence[Sequence[Matrix]]) -> torch.Tensor:
+    """Steps x sites x rows x columns."""
+    return torch.from_numpy(np.stack([np.hstack(of_site) for of_site in parts], axis=1))

@@ -40,11 +40,11 @@ def test_scaling_does_not_depend_on_a_sites_other_rows():
 def test_a_site_trains_alike_alone_and_in_a_stack_and_only_the_seed_changes_it():
     rows, recipe = trusted_for(Settings()), Recipe()
     sites = [Site.prepare(f"site-{n}", rows[n::10], ARCHITECTURE, recipe) for n in range(10)]
-    trusted = Site.trusted(rows, ARCHITECTURE)
+    trusted = Site.trusted(rows, ARCHITECTURE, recipe)
     together = train(plan_for(recipe), sites, trusted)
     for site in sites[3], sites[9]:
         alone = train(unpack(pack(plan_for(recipe)), Plan), [site], trusted)[site.name]
-        assert_allclose(alone.delta, together[site.name].delta, atol=1e-5)
+        assert np.array_equal(alone.delta, together[site.name].delta)
     other = train(plan_for(recipe, seed=1), sites, trusted)
     assert not np.allclose(other["site-3"].delta, together["site-3"].delta, atol=1e-3)
 
@@ -66,6 +66,12 @@ def test_the_step_equals_plain_pytorch():
         optimiser.step()
     update = train(plan, [Site.prepare("a", row, ARCHITECTURE, recipe)])["a"]
     assert_allclose(plan.weights + update.delta, weights.detach().numpy(), atol=1e-5)
+
+
+def test_imitation_softens_rehearsed_labels_but_never_reverses_one():
+    site = Site.trusted(trusted_for(Settings()), ARCHITECTURE, Recipe(imitate=True))
+    assert (site.targets.max(axis=1) < 0.99).any()
+    assert np.array_equal(site.targets[:, NORMAL] > 0.5, site.labels == NORMAL)
 
 
 def test_a_plan_cannot_ask_for_endless_work():
