@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+import zlib
 
 from fedids.training.federation.progress import read_progress
 from support.programs import BIN, run
@@ -56,7 +57,7 @@ class Federation:
     def add_site(self, name, *traffic):
         """Enrol a site, and give it a generated log. `traffic` are options of `generate`."""
         self.enrol(name)
-        seed = sum(name.encode())
+        seed = zlib.crc32(name.encode())
         log = self.command("generate", "--minutes", 3, "--rate", 15, "--seed", seed, *traffic)
         self.log(name).write_text(log)
         self.command("dataset", self.log(name), "--dir", name, "--state-dir", self.state_dir(name))

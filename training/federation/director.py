@@ -136,5 +136,9 @@ class Director:
 
     def _condition(self, name: str) -> str:
         presence = self._hub.peers[name].presence
-        current = presence and presence.training in (self._progress.training, None)
-        return presence.condition if presence and current else "absent"
+        if not presence:
+            return "absent"
+        is_current = (
+            presence.training == self._progress.training or presence.condition == "on another version"
+        )
+        return presence.condition if is_current else "idle"

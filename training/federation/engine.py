@@ -18,6 +18,7 @@ from nvflare.fuel.f3.cellnet.defs import ReturnCode
 from nvflare.fuel.f3.cellnet.utils import make_reply
 
 from fedids.sidecar.errors import Failure
+from fedids.training.federation.gate import is_request
 from fedids.training.federation.kit import PROJECT, kit_folder
 from fedids.training.federation.roster import MAX_SITES
 
@@ -80,13 +81,15 @@ def running(
 
 
 def guard(engine: Any, objection: Callable[[Any], str | None]) -> None:
-    """Answer each unwanted request with the objection."""
+    """Answer each unwanted request with the objection, and drop each unwanted reply."""
 
     def intercept(message: Any) -> Any:
         reason = objection(message)
         return make_reply(ReturnCode.UNAUTHENTICATED, error=reason) if reason else None
 
-    engine.get_cell().core_cell.set_message_interceptor(intercept)
+    cell = engine.get_cell().core_cell
+    cell.set_message_interceptor(intercept)
+    cell.add_incoming_filter("*", "*", lambda message: None if is_request(message) else intercept(message))
 
 
 def _write_policy(kit: Path) -> None:

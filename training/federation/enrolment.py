@@ -13,6 +13,7 @@ import msgspec
 from fedids.sidecar.errors import InputError
 from fedids.training.federation import folders, kit, roster
 from fedids.training.federation.roster import Roster
+from fedids.training.federation.standing import STANDING_FILE
 
 SITE_FILE = "site.json"
 MAX_BYTES = 1 << 20  # Of a request or an approval, unpacked.
@@ -92,6 +93,7 @@ def enrol(folder: Path, name: str, federation: str) -> Path:
         _make_private(folder)
         kit.make_key(folder, name, "client")
     if known is None or (known.name, known.federation) != (name, federation):
+        (folder / STANDING_FILE).unlink(missing_ok=True)
         folders.write(folder / SITE_FILE, Identity(name=name, federation=federation))
     return kit.request_path(folder, name)
 
@@ -132,14 +134,14 @@ def identity(folder: Path) -> Identity:
 
 
 def take_approval(folder: Path, path: Path | None) -> Identity:
-    """Make the site ready to connect. Without a path, a first approval is looked for in its folder."""
+    """Make the site ready to connect. Without a path, a first approval is looked for by its name."""
     site = identity(folder)
     if path is None:
         if site.host:
             return site
-        path = folder / f"{site.name}.signed.zip"
+        path = Path(f"{site.name}.signed.zip")
         if not path.exists():
-            raise InputError(f"the approval is missing: name {path.name}, or copy it into {folder}")
+            raise InputError(f"the approval {path} is not in {Path.cwd()}; copy it there, or give its path")
     approval = _manifest(path, "signed.json", _Approval, "an approval from `fedids-train approve`")
     if approval.name != site.name:
         raise InputError(f"{path} approves {approval.name}, and this site is {site.name}")

@@ -8,7 +8,13 @@ short list here, before its payload is decoded, by the name in the sender's cert
 from collections.abc import Collection
 from typing import Any
 
-from nvflare.fuel.f3.cellnet.defs import CellChannel, CellChannelTopic, MessageHeaderKey, MessagePropKey
+from nvflare.fuel.f3.cellnet.defs import (
+    CellChannel,
+    CellChannelTopic,
+    MessageHeaderKey,
+    MessagePropKey,
+    MessageType,
+)
 from nvflare.fuel.f3.cellnet.fqcn import FQCN
 from nvflare.fuel.f3.streaming.stream_const import STREAM_CHANNEL, STREAM_DATA_TOPIC, StreamHeaderKey
 
@@ -34,7 +40,12 @@ def coordinator_objection(message: Any, admitted: Collection[str]) -> str | None
 
 def site_objection(message: Any) -> str | None:
     direct = message.get_header(MessageHeaderKey.ORIGIN) == FQCN.ROOT_SERVER
-    return None if direct and _is_for(message, _FROM_COORDINATOR) else NOT_ALLOWED
+    wanted = not is_request(message) or _is_for(message, _FROM_COORDINATOR)
+    return None if direct and wanted else NOT_ALLOWED
+
+
+def is_request(message: Any) -> bool:
+    return bool(message.get_header(MessageHeaderKey.MSG_TYPE) == MessageType.REQ)
 
 
 def _is_for(message: Any, purposes: Collection[tuple[str, str]]) -> bool:

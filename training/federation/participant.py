@@ -49,13 +49,15 @@ class Participant:
     def work(self) -> None:
         training, offer = self._training, self._offer
         lacks_data = not self._dataset and time.monotonic() >= self._retry_at
-        if (training and training != self._read_for) or ((training or offer) and lacks_data):
-            self._read_logs(training)
-        if offer and self._dataset:
-            outcome = rollout.consider(self._folder, offer, self._dataset, self._install)
-            self._standing.judgement, self._standing.notes = outcome.judgement, outcome.notes
-            self._offer = None if self._offer is offer else self._offer
-            self._save()
+        try:
+            if (training and training != self._read_for) or ((training or offer) and lacks_data):
+                self._read_logs(training)
+            if offer and self._dataset:
+                self._consider(offer, self._dataset)
+        except (Failure, OSError) as error:
+            say(f"This site cannot take part: {error}")
+            self._dataset, self._retry_at = None, time.monotonic() + _RETRY_SECONDS
+        self._read_for = training or self._read_for
 
     def note_contact(self, news: str) -> None:
         self._standing.contact = news
@@ -79,13 +81,16 @@ class Participant:
 
     def _read_logs(self, training: int | None) -> None:
         say(f"Reading this site's logs and labels for {f'training {training}' if training else 'a test'}.")
-        try:
-            dataset = refresh(self._folder, rollout.in_service(self._folder))
-            say(counts_table(dataset))
-        except (Failure, OSError) as error:
-            say(f"This site cannot take part: {error}")
-            dataset, self._retry_at = None, time.monotonic() + _RETRY_SECONDS
-        self._dataset, self._prepared, self._read_for = dataset, None, training
+        dataset = refresh(self._folder, rollout.in_service(self._folder))
+        say(counts_table(dataset))
+        self._dataset, self._prepared = dataset, None
+
+    def _consider(self, offer: wire.Offer, dataset: Dataset) -> None:
+        outcome = rollout.consider(self._folder, offer, dataset, self._install)
+        self._standing.judgement, self._standing.notes = outcome.judgement, outcome.notes
+        if self._offer is offer:
+            self._offer = None
+        self._save()
 
     def _take_turn(self, turn: wire.Turn, dataset: Dataset) -> wire.Result:
         settings, key = continuing(turn.architecture, turn.seed), (turn.architecture, turn.seed)

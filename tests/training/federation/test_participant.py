@@ -1,0 +1,105 @@
+"""A site's answers, and what it does with a finished model."""
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedids.sidecar.detection.classes import NORMAL
+from fedids.sidecar.detection.model import BUNDLED, Model
+from fedids.sidecar.service import model_store
+from fedids.training.federation import wire
+from fedids.training.federation.edition import edition
+from fedids.training.federation.participant import Participant
+from fedids.training.federation.progress import Judgement
+from fedids.training.learning.local import Update
+from fedids.training.learning.onnx_file import read_model
+from fedids.training.learning.state import pack
+from support import records
+from support.programs import run
+
+START = read_model(BUNDLED.read_bytes())
+TURN = wire.Turn(START.architecture, START.weights, 0, 0, 0)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "eve.json").write_bytes(records.lines(records.browsing()))
+    options = "--dir", tmp_path / "site", "--state-dir", tmp_path / "state"
+    assert run("fedids-train", "dataset", tmp_path / "eve.json", *options).returncode == 0
+    return tmp_path / "site"
+
+
+def ask(site, request):
+    return wire.read_answer(site.answer(pack(request)))
+
+
+def judge(site, weights):
+    ask(site, wire.Offer(START.architecture, weights, 9))
+    site.work()
+    return ask(site, wire.Hello(edition(), None)).judgement
+
+
+def test_a_model_that_never_alerts_or_is_not_numbers_is_refused(folder):
+    silent = START.weights.copy()
+    silent[-START.architecture.classes + NORMAL] += 1000
+    for weights in (silent, START.weights * np.nan):
+        (folder / "standing.json").unlink(missing_ok=True)
+        judgement = judge(Participant(folder, "lab", install=True), weights)
+        assert not judgement.accepted and judgement.reasons
+    assert not model_store.installed(folder.parent / "state") and not (folder / "accepted.onnx").exists()
+
+
+def test_a_model_that_was_rolled_back_is_not_installed_again(folder):
+    state_dir = folder.parent / "state"
+    assert judge(Participant(folder, "lab", install=True), START.weights).accepted
+    assert model_store.roll_back(state_dir).id == Model(folder / "accepted.onnx").id
+    assert judge(Participant(folder, "lab", install=True), START.weights).accepted
+    assert not model_store.installed(state_dir)
+
+
+def test_without_installing_it_says_how_to(folder, capsys):
+    assert judge(Participant(folder, "lab", install=False), START.weights).accepted
+    assert f"fedids model install {folder / 'accepted.onnx'}" in capsys.readouterr().err
+    assert not model_store.installed(folder.parent / "state")
+
+
+def test_it_trains_only_when_it_has_read_its_logs_for_this_version(folder):
+    site = Participant(folder, "lab", install=True)
+    assert ask(site, wire.Hello("0.0.1", 1)).condition == "on another version"
+    site.work()
+    assert ask(site, TURN).condition == "on another version"
+    ask(site, wire.Hello(edition(), 1))
+    assert ask(site, TURN).condition == "reading its logs"
+    site.work()
+    assert ask(site, TURN).update.delta.shape == START.weights.shape
+    assert isinstance(ask(site, msgspec.structs.replace(TURN, weights=START.weights[1:])), wire.Presence)
+
+    (folder / "labels.csv").write_text("label,source\nno-such-kind,10.0.0.1\n")
+    ask(site, wire.Hello(edition(), 2))
+    site.work()
+    assert ask(site, TURN) == wire.Presence("without data", 2)
+
+
+@given(st.data())
+def test_damaged_messages_are_none_or_well_formed(data):
+    judgement = Judgement(1, False, ["worse"], {"recall": 0.5})
+    messages = [
+        wire.Hello("1", 1),
+        wire.Presence("idle", 1, 1, judgement),
+        wire.Result(Update(np.ones(3), 1)),
+    ]
+    content = bytearray(pack(data.draw(st.sampled_from(messages))))
+    for place in data.draw(st.lists(st.integers(0, len(content) - 1), max_size=3)):
+        content[place] = data.draw(st.integers(0, 255))
+    assert isinstance(wire.read_request(bytes(content)), wire.Request | None)
+    assert isinstance(wire.read_answer(bytes(content)), wire.Answer | None)
+
+
+def test_a_verdict_beyond_its_limits_is_not_read():
+    for reasons, scores in ((["x" * 301], {}), (["x"] * 21, {}), ([], {"recall": float("nan")})):
+        assert (
+            wire.read_answer(pack(wire.Presence("idle", 1, 1, Judgement(1, False, reasons, scores)))) is None
+        )
+    assert wire.read_answer(b"\x81\xa1x" * 100_000) is None
