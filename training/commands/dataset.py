@@ -32,8 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from fedids.sidecar.detection.model import Model
-    from fedids.sidecar.service.model_store import in_service
     from fedids.training.labelling import sources
     from fedids.training.labelling.counts import counts_table
     from fedids.training.labelling.site_data import make_dataset
@@ -49,8 +47,7 @@ def main(args: argparse.Namespace) -> None:
             setattr(chosen, option, str(folders.absolute(path)) if path else None)
     if args.allow is not None:
         chosen.allow = list(filter(None, args.allow)) or None
-    service = sources.settings(chosen)
-    model = Model(service.model or in_service(service.state_dir))
+    model = sources.model_in_service(args.dir, chosen)
     dataset = make_dataset(args.dir, chosen, sources.current_logs(chosen), model)
     folders.write(args.dir / sources.SOURCES_FILE, chosen)
     print(counts_table(dataset))

@@ -4,10 +4,13 @@ import argparse
 import glob
 from pathlib import Path
 
+from fedids.sidecar.detection.model import Model
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.service import config
+from fedids.sidecar.service.model_watch import best_usable
 from fedids.sidecar.service.rotation import Kind, files
 from fedids.training.federation import folders
+from fedids.training.federation.standing import ACCEPTED_FILE
 
 SOURCES_FILE = "sources.json"
 
@@ -31,6 +34,19 @@ def settings(sources: Sources) -> config.Config:
     return config.from_arguments(
         argparse.Namespace(config=sources.config and Path(sources.config), **options)
     )
+
+
+def local_service(sources: Sources) -> config.Config | None:
+    """The settings of the sidecar that this site trains for, if it is on this machine."""
+    service = settings(sources)
+    return service if service.model or sources.state_dir or service.state_dir.is_dir() else None
+
+
+def model_in_service(folder: Path, sources: Sources) -> Model:
+    """On a machine that is not the firewall, the last accepted model stands for it."""
+    if service := local_service(sources):
+        return best_usable(service)[0]
+    return Model(folder / ACCEPTED_FILE if (folder / ACCEPTED_FILE).exists() else None)
 
 
 def current_logs(sources: Sources) -> list[Path]:
