@@ -114,7 +114,13 @@ def test_damage_gives_usable_rows_or_a_message(tmp_path_factory, at, cut, junk, 
 
 
 def test_the_whole_set_is_chosen_before_subsets_and_arff(tmp_path):
-    for name in ("KDDTrain+.arff", "KDDTrain+_20Percent.txt", "KDDTrain+.txt.gz", "KDDTest-21.txt", "KDDTest+.csv"):
+    for name in (
+        "KDDTrain+.arff",
+        "KDDTrain+_20Percent.txt",
+        "KDDTrain+.txt.gz",
+        "KDDTest-21.txt",
+        "KDDTest+.csv",
+    ):
         (tmp_path / name).touch()
     assert nslkdd.find(tmp_path, "train").name == "KDDTrain+.txt.gz"
     assert nslkdd.find(tmp_path, "test").name == "KDDTest+.csv"

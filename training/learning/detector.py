@@ -5,8 +5,9 @@ the most unusual honest one. The default asks for evidence that being unusual do
 Its limits were set between what honest and malicious sites showed on seeds below 100.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,44 +28,62 @@ class Suspicion(msgspec.Struct, frozen=True):
     reason: str = ""  # Empty unless the site should be removed.
 
 
+class _Case(NamedTuple):
+    """Each measure is divided by its limit, and a case is as strong as its weakest measure."""
+
+    level: float
+    reason: str
+
+
 def suspicion(recent: Sequence[Signals], rehearsed: bool) -> Suspicion:
     """The strongest case against a site. A level of 1 removes it, and fewer rounds need more evidence."""
-    level, reason = max(_cases(recent, rehearsed))
-    level = max(level, 0) * len(recent) / WINDOW
+    cases = [_unpredictable(recent), _hides_attacks(recent)]
+    if rehearsed:
+        cases = [_unmarked(recent), *cases, _contradictory(recent)]
+    level = max(0, *(case.level for case in cases)) * len(recent) / WINDOW
     if level < 1 or len(recent) < _FEWEST_ROUNDS:
         return Suspicion(min(level, 0.99))
+    reason = next(case.reason for case in cases if case.level >= 1)
     return Suspicion(level, f"in its last {len(recent)} rounds, {reason}")
 
 
-def _cases(recent: Sequence[Signals], rehearsed: bool) -> Iterator[tuple[float, str]]:
-    """Each measure is divided by its limit, and a case is as strong as its weakest measure."""
-    maturity = [min(s.step / _YOUNG_STEPS, 1) for s in recent]
-    error = fmean(s.error for s in recent)
-    harm = fmean(s.effect.attack_loss + s.effect.normal_loss for s in recent)
-    yield (
-        min((error - 1) / 0.8, harm / 0.1),
-        f"its updates were {error:.1f} times as far from their prediction as the median site's, "
-        "and made the model worse on trusted traffic",
-    )
-    hidden = [s.effect.hidden for s in recent]
-    plain = [s.effect.plain_hidden for s in recent]
-    yield (
-        min(np.dot(hidden, maturity) / 0.21, np.dot(plain, maturity) / 0.06).item() / len(recent),
-        f"its updates made the model pass {fmean(hidden):.0%} of known attacks as ordinary traffic, "
-        "so it may be labelling attacks as normal",
-    )
-    if not rehearsed:
-        return
+def _harm(recent: Sequence[Signals]) -> float:
+    return fmean(s.effect.attack_loss + s.effect.normal_loss for s in recent)
+
+
+def _unmarked(recent: Sequence[Signals]) -> _Case:
     mark = fmean(s.mark for s in recent)
-    yield (
+    return _Case(
         (_HONEST_COSINE - mark) / (_HONEST_COSINE - 0.1),
         f"its updates {'reversed' if mark < -0.1 else 'showed no trace of'} the training on trusted traffic "
         f"that every site does (cosine {mark:.2f}, where an honest site has about {_HONEST_COSINE})",
     )
+
+
+def _unpredictable(recent: Sequence[Signals]) -> _Case:
+    error = fmean(s.error for s in recent)
+    return _Case(
+        min((error - 1) / 0.8, _harm(recent) / 0.1),
+        f"its updates were {error:.1f} times as far from their prediction as the median site's, "
+        "and made the model worse on trusted traffic",
+    )
+
+
+def _hides_attacks(recent: Sequence[Signals]) -> _Case:
+    hidden = fmean(s.effect.hidden * min(s.step / _YOUNG_STEPS, 1) for s in recent)
+    plain = fmean(s.effect.plain_hidden * min(s.step / _YOUNG_STEPS, 1) for s in recent)
+    return _Case(
+        min(hidden / 0.21, plain / 0.06),
+        f"its updates made the model pass {fmean(s.effect.hidden for s in recent):.0%} of known attacks "
+        "as ordinary traffic, so it may be labelling attacks as normal",
+    )
+
+
+def _contradictory(recent: Sequence[Signals]) -> _Case:
     agreement = fmean(s.agreement for s in recent)
     attack_loss = fmean(s.effect.attack_loss for s in recent)
-    yield (
-        min((_HONEST_COSINE - agreement) / (_HONEST_COSINE - 0.16), attack_loss / 0.22, harm / 0.5),
+    return _Case(
+        min((_HONEST_COSINE - agreement) / (_HONEST_COSINE - 0.16), attack_loss / 0.22, _harm(recent) / 0.5),
         f"its own rows cancelled the training on trusted traffic (cosine {agreement:.2f}) and made the "
         "model worse at naming attacks, so its labels may be mixed up",
     )
