@@ -87,9 +87,10 @@ class Hub:
         answer = wire.read_answer(content) if content else None
         if isinstance(answer, wire.Result):
             return answer.update
-        self.peers[name].presence = answer
         if self._transport.is_connected(name):
             self.rest(name, f"after {time.monotonic() - asked:.0f} s, it had sent no update")
+        else:
+            self.peers[name].presence = None
         return None
 
     def _keep_in_touch(self, name: str, peer: Peer) -> None:

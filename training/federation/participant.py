@@ -12,6 +12,7 @@ from fedids.training.federation.standing import STANDING_FILE, read_standing
 from fedids.training.labelling.counts import counts_table
 from fedids.training.labelling.dataset import Dataset
 from fedids.training.labelling.site_data import refresh
+from fedids.training.labelling.sources import model_in_service, remembered
 from fedids.training.learning.continuing import continuing
 from fedids.training.learning.local import Plan, Site, train
 from fedids.training.learning.state import pack
@@ -81,7 +82,7 @@ class Participant:
 
     def _read_logs(self, training: int | None) -> None:
         say(f"Reading this site's logs and labels for {f'training {training}' if training else 'a test'}.")
-        dataset = refresh(self._folder, rollout.in_service(self._folder))
+        dataset = refresh(self._folder, model_in_service(self._folder, remembered(self._folder)))
         say(counts_table(dataset))
         self._dataset, self._prepared = dataset, None
 
@@ -97,6 +98,6 @@ class Participant:
         architecture, recipe = settings.architecture, settings.recipe
         if not (prepared := self._prepared) or prepared[0] != key:
             own = Site.prepare(self._name, dataset.train, architecture, recipe, dataset.chances)
-            self._prepared = prepared = key, own, Site.trusted(trusted_for(settings), architecture)
+            self._prepared = prepared = key, own, Site.trusted(trusted_for(settings), architecture, recipe)
         plan = Plan(architecture, recipe, turn.seed, turn.step, turn.weights, (self._name,), turn.elapsed)
         return wire.Result(train(plan, [prepared[1]], prepared[2])[self._name])

@@ -5,8 +5,7 @@ from pathlib import Path
 from fedids.sidecar.atomic import replacing
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.errors import InputError
-from fedids.sidecar.service import model_store, model_watch
-from fedids.sidecar.service.config import Config
+from fedids.sidecar.service import model_store
 from fedids.sidecar.terminal import say
 from fedids.training.acceptance import Verdict, judge
 from fedids.training.federation.progress import MAX_REASONS, Judgement
@@ -20,17 +19,9 @@ from fedids.training.learning.onnx_file import export
 _CANDIDATE_FILE = "candidate.onnx"
 
 
-def in_service(folder: Path) -> Model:
-    """On a machine that is not the firewall, the last accepted model stands for it."""
-    service = _service(folder)
-    if service:
-        return model_watch.best_usable(service)[0]
-    return Model(folder / ACCEPTED_FILE if (folder / ACCEPTED_FILE).exists() else None)
-
-
 def consider(folder: Path, offer: Offer, dataset: Dataset, install: bool) -> Standing:
     """The file is built here from bare weights, so its graph, labels and thresholds are this site's own."""
-    current, path = in_service(folder), folder / _CANDIDATE_FILE
+    current, path = sources.model_in_service(folder, sources.remembered(folder)), folder / _CANDIDATE_FILE
     name, provenance = f"federation-{offer.round}", {"round": offer.round}
     with replacing(path) as file:
         file.write(export(offer.architecture, offer.weights, name, current.info.thresholds, provenance))
@@ -49,10 +40,8 @@ def consider(folder: Path, offer: Offer, dataset: Dataset, install: bool) -> Sta
 
 
 def _hand_over(folder: Path, path: Path, install: bool) -> str:
-    service, by_hand = (
-        _service(folder),
-        f"To put it in service, run on the firewall: fedids model install {path}",
-    )
+    service = sources.local_service(sources.remembered(folder))
+    by_hand = f"To put it in service, run on the firewall: fedids model install {path}"
     if not service or not install:
         return by_hand
     if service.model:
@@ -61,10 +50,3 @@ def _hand_over(folder: Path, path: Path, install: bool) -> str:
         return f"Installed {model_store.install(path, service.state_dir).id} in {service.state_dir}."
     except (InputError, OSError) as error:
         return f"It could not be installed ({error}). {by_hand}"
-
-
-def _service(folder: Path) -> Config | None:
-    """The settings of the sidecar that this site trains for, if it is on this machine."""
-    chosen = sources.remembered(folder)
-    service = sources.settings(chosen)
-    return service if service.model or chosen.state_dir or service.state_dir.is_dir() else None
