@@ -23,7 +23,7 @@ class Scope(NamedTuple):
 SCOPES = {
     "dos": Scope("dest", 5 * MINUTE),
     "probe": Scope("src", 30 * MINUTE),
-    "r2l": Scope("src", 240 * MINUTE),
+    "r2l": Scope("src", 720 * MINUTE),
     "u2r": Scope("src", 30 * MINUTE),
 }
 

@@ -124,7 +124,7 @@ class Context:
             "sweep_flows_4h": log_count(sweep[0]),
             "sweep_new_hosts_4h": log_count(sweep[1]),
             "sweep_new_failed_4h": _share(sweep[2], sweep[1]),
-            "sweep_size_spread_4h": _spread(sweep, 0.1),
+            "sweep_size_spread_4h": _spread(sweep, 0.4),
             "source_flows_10m": log_count(source[0]),
             "source_new_targets_10m": log_count(source[1]),
             "source_new_hosts_10m": log_count(source[2]),
@@ -137,7 +137,7 @@ class Context:
             "dest_new_targets_10m": log_count(dest_10m[2]),
             "dest_failed_10m": dest_10m[3] / dest_10m[0],
             "dest_replies_10m": dest_10m[4] / dest_10m[0],
-            "dest_size_spread_10m": _spread(dest_10m, 0.1),
+            "dest_size_spread_10m": _spread(dest_10m, 0.4),
         }
 
 

@@ -57,7 +57,7 @@ def syn_flood(s: Stage) -> list[Traffic]:
     many, scattered = isinstance(sources, np.ndarray), s.chance(0.08)
     forged = scattered or s.chance(0.8)
     # Clients that retry a dead service send a system's own SYNs too, but not so many.
-    slowest = 2000 if scattered else (2 if many else 5) if forged else (200 if many else 50)
+    slowest = 100 if scattered else (2 if many else 5) if forged else (200 if many else 50)
     rate = s.between(slowest, s.pick(slowest * 40, 100_000))
     flows = Traffic(
         s, s.somehow(n, rate), sources, victim, s.integers(1, 65535, n) if scattered else _service(s)
@@ -100,7 +100,11 @@ def udp_flood(s: Stage) -> list[Traffic]:
     else:
         _forged_ports(s, flows, many_sources=isinstance(sources, np.ndarray))
     # Empty datagrams from one host to many ports are a scan.
-    size = s.between(200, 1472) if scattered else s.pick(0, s.between(1, 1472), s.between(400, 1472))
+    size = (
+        s.pick(s.between(48, 1472), s.between(500, 1472))
+        if scattered
+        else s.pick(0, s.between(1, 1472), s.between(400, 1472))
+    )
     payload = size if s.chance(0.8) or size < 200 else s.integers(int(size / 4), int(size), n)
     packets = np.ceil(s.around(s.pick(0.5, 0.5, s.between(1, 100)), s.pick(0, 0.3), n))
     errors = s.mask(s.pick(0, 0, s.between(0.001, 0.3), 1 - scattered), n) * 1

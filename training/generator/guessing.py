@@ -46,9 +46,9 @@ def _times(s: Stage, size: int, workers: int, seconds: float) -> Floats:
     return np.sort(starts.ravel())[:size] + s.share(0, s.seconds / 2)
 
 
-def _parties(s: Stage, size: int) -> tuple[int | Ints, int | Ints]:
+def _parties(s: Stage, size: int, spraying: float) -> tuple[int | Ints, int | Ints]:
     attacker, victim = s.pair()
-    if s.chance(0.15):  # Spraying: a few guesses at each of many hosts.
+    if s.chance(spraying):  # Spraying: a few guesses at each of many hosts.
         return attacker, s.among(s.inside(s.count(3, size)), size)
     return (s.among(s.hosts(s.count(2, 5)), size) if s.chance(0.05) else attacker), victim
 
@@ -57,17 +57,18 @@ def login_guessing(s: Stage) -> list[Traffic]:
     login, n = s.weighted(_LOGINS), min(s.pick(s.count(20, 120), s.count(20, 3000)), max(s.limit, 20))
     guesses = s.pick(1, s.count(1, login.most_guesses), min(3, login.most_guesses))
     seconds = guesses * s.pick(s.between(0.02, 1), s.between(1, 5)) + s.pick(0, 0, s.between(0.1, 15))
-    if login.app in ("ssh", "rdp", "ftp") and s.chance(0.18):
-        times = s.at_random(n, s.between(0.003, 0.1))
+    if patient := s.chance({"rdp": 0.5, "ssh": 0.18, "ftp": 0.12}.get(login.app, 0)):
+        times = s.at_random(n, s.between(0.0006, 0.1))
     else:
         times = _times(s, n, s.pick(1, 1, 4, 16, s.count(2, 64)), seconds)
     # Suricata knows some services by their greeting, on any port.
     known = login.app in ("ssh", "ftp", "rdp", "smb", "rfb", "smtp")
-    port = s.count(100, 60_000) if known and s.chance(0.12) else s.pick(*login.ports)
+    moved = known and not patient and s.chance(0.2 if login.app == "ssh" else 0.06)
+    port = s.count(100, 60_000) if moved else s.pick(*login.ports)
     app = (
         login.app if known and (port not in login.ports or s.chance(0.9)) else s.pick(login.app, "failed", "")
     )
-    flows = Traffic(s, times, *_parties(s, n), port)
+    flows = Traffic(s, times, *_parties(s, n, 0.45 if patient else 0.1), port)
     tried = np.where(s.mask(s.sometimes(0.5, 0.5), n), s.integers(1, guesses, n), guesses)
     # A cipher pads a password to whole blocks; plain text shows its length.
     lengths = s.integers(0, s.count(2, 14), n) * tried**0.5
@@ -91,7 +92,7 @@ def web_guessing(s: Stage) -> list[Traffic]:
     """Basic authentication is refused with 401. A login form says 200 or 302, and only the sizes tell."""
     n, basic = min(s.pick(s.count(20, 120), s.count(20, 3000)), max(s.limit, 20)), s.chance(0.45)
     workers = s.pick(1, 4, 16, s.count(2, 64)) if basic else s.pick(16, 16, s.count(4, 64), 1)
-    seconds = s.between(0.02, 2) if basic or workers > 1 else s.between(0.01, 0.08)
+    seconds = s.between(0.02, 2) if basic or workers > 1 else s.between(0.01, 0.12)
     flows = Traffic(
         s, _times(s, n, workers, seconds), *s.pair(), s.pick(80, 80, 80, 8080, s.count(1024, 10_000))
     )

@@ -39,7 +39,8 @@ def _probe(s: Stage, flows: Traffic, technique: str, answered: Mask, listening: 
         flows.silent(tries=tries).refused(answered, s.pick(1, 1, 1, 3))
         return flows.empty(listening, reset=s.chance(0.6))
     flows.raw()
-    if s.chance(0.75):
+    # Forged SYNs from changing ports to ports all over the range are a flood.
+    if s.chance(0.75) or np.median(flows.flows["dest_port"]) > 15_000:
         first = s.pick(s.count(32768, 65000), s.count(32768, 65000), s.count(1024, 65000), s.pick(20, 53, 80))
         flows.from_port(first + s.integers(0, s.pick(0, 0, 1, 2), n))
     if technique == "syn":
