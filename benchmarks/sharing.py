@@ -1,6 +1,6 @@
 """Does one department's label help another, and does a dismissed false alert stay away?
 
-    python benchmarks/sharing.py [--seeds N] [--first-seed N] [--captures DIR]
+    python benchmarks/sharing.py [--seeds N] [--first-seed N] [--bystanders N] [--captures DIR]
 
 Of three departments, "teacher" labels one attack that the bundled model misses, "annoyed" dismisses
 one false alert, and "learner" has only ordinary traffic. They train with the real federation's
@@ -24,8 +24,11 @@ from pathlib import Path
 import numpy as np
 from sharing_traffic import CASES, with_habit
 
+from fedids.sidecar.detection.detector import Detector
 from fedids.sidecar.detection.model import BUNDLED, Model
 from fedids.sidecar.eve import addresses
+from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.eve.logs import read_logs
 from fedids.training.acceptance import judge
 from fedids.training.generator.eve_lines import eve_lines
 from fedids.training.generator.scenes import ATTACKS, network, roles
@@ -96,13 +99,14 @@ def train(datasets, seed, path):
     return coordinator.state.quarantined
 
 
-def trial(folder, case, seed, totals):
+def trial(folder, case, seed, bystanders, totals):
     attack, kind, harmless = case
     datasets = {
         "teacher": department(folder / "teacher", seed, attack, kind),
         "learner": department(folder / "learner", seed + 1),
         "annoyed": department(folder / "annoyed", seed + 2, harmless),
     }
+    datasets |= {f"other-{n}": department(folder / f"other-{n}", seed + 4 + n) for n in range(bystanders)}
     models = {"bundled": BUNDLED, "alone": folder / "alone.onnx", "together": folder / "together.onnx"}
     train({"learner": datasets["learner"]}, seed, models["alone"])
     totals["together"]["quarantined"] += len(train(datasets, seed, models["together"]))
@@ -120,47 +124,51 @@ def trial(folder, case, seed, totals):
     for name, model in models.items():
         alerted = actors_alerted_on(scene, scan(folder / "test.json", model))
         totals[name].update(columns.get(actor, "other false") for actor in alerted)
-    return models["together"]
+    return models
 
 
-def on_captures(folder, model):
-    counts = Counter()
+def read_captures(folder):
     with (folder / "manifest.csv").open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["evident"] != "no"]
-    for row in rows:
-        alerts = scan(folder / "eve" / f"{row['name']}.eve.json.gz", model)
+    return [
+        (row, list(read_logs([folder / "eve" / f"{row['name']}.eve.json.gz"], Decoder()))) for row in rows
+    ]
+
+
+def captures_alerted_on(captures, model):
+    """With scan's detector, in this process: starting the command for each capture would be slow."""
+    for row, batches in captures:
+        detector = Detector(model)
         side, hosts = ("dest_ip", row["victims"]) if row["attackers"] == "*" else ("src_ip", row["attackers"])
-        hit = any(row["kind"] == "benign" or alert[side] in hosts.split() for alert in alerts)
-        counts[row["kind"], hit] += 1
-    return ", ".join(
-        f"{counts[kind, True]} of {counts[kind, True] + counts[kind, False]} {kind} captures"
-        for kind in ("attack", "benign")
-    )
+        blamed = {getattr(report, side) for flows in batches for report in detector.process(flows).reports}
+        if blamed and (row["kind"] == "benign" or blamed & set(hosts.split())):
+            yield f"real {row['kind']}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--first-seed", type=int, default=500)
     parser.add_argument("--captures", type=Path)
+    parser.add_argument("--bystanders", type=int, default=0, help="more departments with nothing to teach")
     args = parser.parse_args()
-    columns = ("taught", "dismissed", "similar", "familiar", "other false", "quarantined", "refusals")
-    new, repeats, familiar = (args.seeds * count for count in (NEW_CASES, REPEATS, len(FAMILIAR)))
-    print(f"{Model().id}: alerts on {new} taught, {repeats} dismissed, {new} similar, {familiar} familiar")
-    if args.captures:
-        print(f"bundled: alerts on {on_captures(args.captures, BUNDLED)}")
+    captures = read_captures(args.captures) if args.captures else []
+    cases = {"taught": NEW_CASES, "dismissed": REPEATS, "similar": NEW_CASES, "familiar": len(FAMILIAR)}
+    cases |= Counter(f"real {row['kind']}" for row, _ in captures)
+    columns = (*cases, "other false", "quarantined", "refusals")
+    print(f"Alerts, starting from {Model().id}")
+    print(" " * 8, *(f"{column:>11}" for column in columns))
+    print("of      ", *(f"{count * args.seeds:11}" for count in cases.values()))
     for place, case in enumerate(CASES):
         totals = {name: Counter() for name in ("bundled", "alone", "together")}
-        with tempfile.TemporaryDirectory() as scratch:
-            for seed in range(args.first_seed, args.first_seed + args.seeds):
-                (folder := Path(scratch, str(seed))).mkdir()
-                model = trial(folder, case, 100 * seed + 10 * place, totals)
-            print(f"\n{case[0].__name__} labelled, {case[2].__name__} dismissed")
-            print(" " * 8, *(f"{column:>12}" for column in columns))
-            for name, counts in totals.items():
-                print(f"{name:8}", *(f"{counts[column]:12}" for column in columns), flush=True)
-            if args.captures:
-                print(f"together, last seed: alerts on {on_captures(args.captures, model)}")
+        for seed in range(args.first_seed, args.first_seed + args.seeds):
+            with tempfile.TemporaryDirectory() as scratch:
+                models = trial(Path(scratch), case, 1000 * seed + 100 * place, args.bystanders, totals)
+                for name, model in models.items():
+                    totals[name].update(captures_alerted_on(captures, Model(model)))
+        print(f"{case[0].__name__} labelled, {case[2].__name__} dismissed")
+        for name, counts in totals.items():
+            print(f"{name:8}", *(f"{counts[column]:11}" for column in columns), flush=True)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,21 @@ def random_name_flood(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.datagrams("dns", (1, 1), (question, question + habit.count(50, 70))).labelled("udp_flood")]
 
 
+def community_guessing(s: Stage, habit: Dice) -> list[Traffic]:
+    """SNMP community strings, each from a new port. A wrong one gets no answer."""
+    n = habit.count(100, 400)
+    flows = Traffic(habit, s.steadily(n, habit.between(0.3, 3)), *s.pair(), 161)
+    return [flows.datagrams("snmp", (1, 0), (s.integers(38, 52, n), 0)).labelled("guess_passwd")]
+
+
+def mail_flood(s: Stage, habit: Dice) -> list[Traffic]:
+    """One host delivers message after message to a mail server."""
+    n = habit.count(500, 2000)
+    flows = Traffic(habit, s.steadily(n, habit.between(2, 10)), *s.pair(), 25)
+    sizes = (s.around(habit.between(8000, 80_000), 0.3, n), s.nearly(habit.between(300, 600), n))
+    return [flows.talk("smtp", sizes, 6, habit.between(0.3, 2)).labelled("http_flood")]
+
+
 def printer_search(s: Stage, habit: Dice) -> list[Traffic]:
     """A print server looks for printers on its subnet."""
     n = habit.count(120, 254)
@@ -72,6 +87,21 @@ def wake_up_calls(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.datagrams("failed", (3, 0), (102, 0))]
 
 
+def camera_uploads(s: Stage, habit: Dice) -> list[Traffic]:
+    """A camera logs in to an FTP server for every picture. The data connections bypass the sensor."""
+    n = habit.count(100, 300)
+    flows = Traffic(habit, s.steadily(n, habit.between(0.3, 1)), *s.pair(), 21)
+    sizes = (s.nearly(habit.between(60, 120), n), s.nearly(habit.between(200, 350), n))
+    return [flows.talk("ftp", sizes, 5, habit.between(0.2, 1))]
+
+
+def inventory_run(s: Stage, habit: Dice) -> list[Traffic]:
+    """An inventory program asks every address of a subnet for its NetBIOS name."""
+    n = habit.count(120, 254)
+    flows = Traffic(habit, s.steadily(n, habit.between(5, 50)), s.host(), s.inside(n), 137)
+    return [flows.datagrams("failed", (2, 0), (50, 0)).datagrams("failed", (1, 1), (50, 200), where=0.2)]
+
+
 def with_habit(activity, seed):
     return lambda stage: activity(stage, Dice(seed))
 
@@ -82,4 +112,7 @@ CASES = (
     (portal_guessing, "password-guessing", ssh_collector),
     (kerberos_guessing, "password-guessing", wake_up_calls),
     (random_name_flood, "udp-flood", licence_search),
+    # The training settings were chosen without these.
+    (community_guessing, "password-guessing", camera_uploads),
+    (mail_flood, "connection-flood", inventory_run),
 )
