@@ -1,10 +1,7 @@
 """Installed models, kept in the state directory as a stack: the top one is in service."""
 
-import fcntl
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +11,7 @@ from fedids.sidecar.atomic import replacing
 from fedids.sidecar.detection.model import BUNDLED, Model
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.service import stored
+from fedids.sidecar.service.locks import editing
 
 FORMAT = 1
 KEPT = 10
@@ -57,7 +55,7 @@ def in_service(state_dir: Path) -> Path:
 def install(source: Path, state_dir: Path) -> Installed:
     """Check a model and put it in service. A running sidecar picks it up within about a second."""
     model = Model(source)
-    with _locked(state_dir):
+    with editing(_folder(state_dir)):
         entry = Installed(
             model.id, "".join(c if c.isalnum() else "-" for c in model.id) + ".onnx", time.time()
         )
@@ -74,7 +72,7 @@ def roll_back(state_dir: Path) -> Installed:
     """Take the model in service out, and return it. The one before it takes its place."""
     if not index_path(state_dir).exists():
         raise InputError(f"no model was installed in {state_dir}, so the bundled one is in service")
-    with _locked(state_dir):
+    with editing(_folder(state_dir)):
         models = installed(state_dir)
         if not models:
             raise InputError("the bundled model is in service, and there is none before it")
@@ -92,15 +90,12 @@ def _save(state_dir: Path, models: list[Installed]) -> None:
         path.with_name(name).unlink(missing_ok=True)
 
 
-@contextmanager
-def _locked(state_dir: Path) -> Iterator[None]:
+def _folder(state_dir: Path) -> Path:
     folder = index_path(state_dir).parent
     if not folder.is_dir():
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+        if os.geteuid() == 0:  # After an install with sudo, the service's own user must still be able to.
+            owner = state_dir.stat()
+            os.chown(folder, owner.st_uid, owner.st_gid, follow_symlinks=False)
+    return folder

@@ -8,13 +8,20 @@ import random
 import signal
 import time
 
+import msgspec
+import numpy as np
+import onnx.parser
 import pytest
 
-from fedids.sidecar.detection.detector import Detector
+from fedids.sidecar.detection.classes import CLASS_INDEX, CLASSES
 from fedids.sidecar.detection.model import Model
+from fedids.sidecar.detection.model_format import METADATA_KEY, ModelInfo
+from fedids.sidecar.features.schema import VECTOR
 from fedids.sidecar.service import checkpoint
 from support import records
 from support.rotating import RotatingLog
+
+PORTS = 120
 
 
 class World:
@@ -22,14 +29,13 @@ class World:
         self.sidecar, self.random = sidecar, random.Random(seed)
         self.log = RotatingLog(sidecar.eve)
         self.alerts = RotatingLog(sidecar.alert_file)
-        self.traffic, self.unwritten, self.scans = [], b"", 0
+        self.unwritten, self.scans = b"", 0
         self.running = False
 
     def write(self, held_back=0):
         self.scans += 1
         start, host = self.scans * 12, self.scans
-        scan = records.scan(start, src=f"10.1.0.{host}", dest=f"10.2.0.{host}", ports=120)
-        self.traffic += scan
+        scan = records.scan(start, src=f"10.1.0.{host}", dest=f"10.2.0.{host}", ports=PORTS)
         text = self.unwritten + records.lines(scan)
         self.log.write(text[: len(text) - held_back])
         self.unwritten = text[len(text) - held_back :]
@@ -89,13 +95,28 @@ class World:
             time.sleep(self.random.choice([0, 0, 0.05, 0.3]) * self.running)
 
 
-def flows_by_attacker(detector):
-    return {incident.src_ip: incident.flows for incident in detector.open_incidents()}
+@pytest.fixture
+def flag_everything(tmp_path):
+    """A model that calls every flow a scan, so an incident counts exactly the flows that were scored."""
+    bias = np.zeros(len(CLASSES), np.float32)
+    bias[CLASS_INDEX["portsweep"]] = 20
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 17]>
+        everything (float[n, {len(VECTOR)}] features) => (float[n, {len(CLASSES)}] probabilities) {{
+            logits = Gemm(features, weights, bias)
+            probabilities = Softmax(logits)
+        }}""")
+    arrays = {"weights": np.zeros((len(VECTOR), len(CLASSES)), np.float32), "bias": bias}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in arrays.items())
+    info = msgspec.json.encode(ModelInfo(name="everything", classes=CLASSES))
+    model.metadata_props.add(key=METADATA_KEY, value=info)
+    onnx.save(model, tmp_path / "everything.onnx")
+    return tmp_path / "everything.onnx"
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_every_flow_is_scored_once_and_no_alert_appears_twice(sidecar, seed):
-    sidecar.configure(eve=sidecar.folder / "eve*.json")
+def test_every_flow_is_scored_once_and_no_alert_appears_twice(sidecar, flag_everything, seed):
+    sidecar.configure(eve=sidecar.folder / "eve*.json", model=flag_everything)
     world = World(sidecar, seed)
     world.start()
     world.wander(42)
@@ -106,10 +127,7 @@ def test_every_flow_is_scored_once_and_no_alert_appears_twice(sidecar, seed):
     sidecar.wait_for_alerts(world.scans)
     world.stop()
 
-    assert sorted(alert["src_ip"] for alert in sidecar.alerts()) == sorted(
-        f"10.1.0.{host}" for host in range(1, world.scans + 1)
-    )
-    (_, survived), undisturbed = checkpoint.load(sidecar.state_dir, Model()), Detector(Model())
-    undisturbed.process(records.columns(world.traffic))
-    assert len(flows_by_attacker(undisturbed)) == world.scans
-    assert flows_by_attacker(survived) == flows_by_attacker(undisturbed)
+    hosts = [f"10.1.0.{host}" for host in range(1, world.scans + 1)]
+    assert sorted(alert["src_ip"] for alert in sidecar.alerts()) == sorted(hosts)
+    _, detector = checkpoint.load(sidecar.state_dir, Model(flag_everything))
+    assert {one.src_ip: one.flows for one in detector.open_incidents()} == dict.fromkeys(hosts, PORTS)

@@ -1,5 +1,7 @@
 """`fedids model`, and the running service picking its changes up."""
 
+import os
+
 import onnx
 import pytest
 
@@ -7,7 +9,7 @@ from fedids.sidecar.detection.model import BUNDLED, Model
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.service import model_store
 from support import records
-from support.programs import run
+from support.programs import need_root, run
 from support.sidecar import wait_for
 
 
@@ -70,6 +72,14 @@ def test_a_broken_file_is_not_installed(tmp_path):
     with pytest.raises(InputError, match="cannot use the model"):
         model_store.install(tmp_path / "model.onnx", tmp_path)
     assert model_store.in_service(tmp_path) == BUNDLED
+
+
+def test_an_install_by_root_stays_usable_by_the_owner_of_the_state(tmp_path):
+    need_root()
+    os.chown(tmp_path, 65534, 65534)
+    assert run("fedids", "model", "install", BUNDLED, "--state-dir", tmp_path, umask=0o077).returncode == 0
+    assert (tmp_path / "models").stat().st_uid == 65534
+    assert all(path.stat().st_mode & 0o004 for path in (tmp_path / "models").iterdir())
 
 
 def test_installing_is_refused_while_a_model_is_pinned(sidecar):
