@@ -37,9 +37,8 @@ class _Case(NamedTuple):
 
 def suspicion(recent: Sequence[Signals], rehearsed: bool) -> Suspicion:
     """The strongest case against a site. A level of 1 removes it, and fewer rounds need more evidence."""
-    cases = [_unpredictable(recent), _hides_attacks(recent)]
-    if rehearsed:
-        cases = [_unmarked(recent), *cases, _contradictory(recent)]
+    tests = (_unmarked, _unpredictable, _contradictory, _hides_attacks)  # The most specific reason first.
+    cases = [test(recent) for test in (tests if rehearsed else (_unpredictable, _hides_attacks))]
     level = max(0, *(case.level for case in cases)) * len(recent) / WINDOW
     if level < 1 or len(recent) < _FEWEST_ROUNDS:
         return Suspicion(min(level, 0.99))
@@ -85,7 +84,7 @@ def _contradictory(recent: Sequence[Signals]) -> _Case:
     return _Case(
         min((_HONEST_COSINE - agreement) / (_HONEST_COSINE - 0.16), attack_loss / 0.22, _harm(recent) / 0.5),
         f"its own rows cancelled the training on trusted traffic (cosine {agreement:.2f}) and made the "
-        "model worse at naming attacks, so its labels may be mixed up",
+        "model worse at naming attacks, so its labels may be wrong",
     )
 
 

@@ -10,7 +10,7 @@ import torch
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from fedids.sidecar.detection.classes import CLASSES, NORMAL
+from fedids.sidecar.detection.classes import CLASSES
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.features.schema import Matrix
 from fedids.training.learning.network import (
@@ -38,7 +38,7 @@ class Recipe(msgspec.Struct, frozen=True):
     steps: Annotated[int, Meta(ge=1, le=2000)] = 15
     batch: Annotated[int, Meta(ge=1, le=2048)] = 48  # The site's own rows in each step.
     rehearsal: Annotated[int, Meta(ge=0, le=2048)] = 16  # Trusted rows added to each step.
-    # Rehearse the bundled model's probabilities where it is right. Hard labels would move a good model.
+    # Rehearse the bundled model's probabilities. Hard labels would move a good model.
     imitate: bool = False
     rate: Annotated[float, Meta(gt=0, le=1)] = 0.01
     half_life: Annotated[float, Meta(ge=0)] = 40.0  # Rounds in which the rate halves; 0 keeps it.
@@ -113,9 +113,7 @@ class Site:
         sampler = Recipe(balance=1.0, boosts={"normal": max(len(rows.counts()) - 1, 1)})
         site = cls.prepare("trusted rows", rows, architecture, sampler)
         if recipe.imitate:
-            taught = Model().score(rows.vector, rows.context)[:, : architecture.classes]
-            right = (taught[:, NORMAL] > 0.5) == (rows.labels == NORMAL)
-            site.targets[right] = taught[right]
+            site.targets[:] = Model().score(rows.vector, rows.context)[:, : architecture.classes]
         return site
 
     def draw(self, random: np.random.Generator, steps: int, batch: int) -> NDArray[np.intp]:

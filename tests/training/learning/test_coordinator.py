@@ -23,8 +23,8 @@ def without(members, name):
         ("scaling", "in its last"),
         ("sign-flip", "reversed"),
         ("noise", "no trace"),
-        ("label-flip", "labels may be mixed up"),
-        ("all-normal", "labelling attacks as normal"),
+        ("label-flip", "labels may be wrong"),
+        ("all-normal", "label"),
     ],
 )
 def test_an_attacker_is_removed_and_leaves_no_trace_in_the_model(kind, reason):

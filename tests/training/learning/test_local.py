@@ -5,8 +5,10 @@ import torch
 from numpy.testing import assert_allclose
 
 from fedids.sidecar.detection.classes import CLASS_INDEX, NORMAL
-from fedids.training.learning.local import Plan, Recipe, Site, sampling_weights, train
+from fedids.sidecar.detection.model import BUNDLED
+from fedids.training.learning.local import Plan, Recipe, Site, reference_update, sampling_weights, train
 from fedids.training.learning.network import Architecture, initial_weights, scaled_inputs
+from fedids.training.learning.onnx_file import read_model
 from fedids.training.learning.state import Settings, pack, unpack
 from fedids.training.learning.trusted import trusted_for
 
@@ -68,10 +70,17 @@ def test_the_step_equals_plain_pytorch():
     assert_allclose(plan.weights + update.delta, weights.detach().numpy(), atol=1e-5)
 
 
-def test_imitation_softens_rehearsed_labels_but_never_reverses_one():
-    site = Site.trusted(trusted_for(Settings()), ARCHITECTURE, Recipe(imitate=True))
-    assert (site.targets.max(axis=1) < 0.99).any()
-    assert np.array_equal(site.targets[:, NORMAL] > 0.5, site.labels == NORMAL)
+def test_imitation_leaves_the_bundled_model_where_it_is():
+    bundled = read_model(BUNDLED.read_bytes())
+
+    def moved(imitate):
+        recipe = Recipe(steps=1, dropout=0, imitate=imitate)
+        trusted = Site.trusted(trusted_for(Settings()), bundled.architecture, recipe)
+        return np.linalg.norm(
+            reference_update(Plan(bundled.architecture, recipe, 0, 0, bundled.weights, ()), trusted)
+        )
+
+    assert moved(True) < moved(False) / 10
 
 
 def test_a_plan_cannot_ask_for_endless_work():

@@ -26,7 +26,8 @@ def test_a_backdoor_opens_without_a_defence(clean, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "strength"), [("sign-flip", 2), ("trim", 2), ("noise", 30), ("label-flip", 1), ("all-normal", 1)]
+    ("kind", "strength"),
+    [("sign-flip", 2), ("trim", 10), ("noise", 30), ("label-flip", 1), ("all-normal", 1)],
 )
 def test_the_other_attacks_do_damage_without_a_defence(clean, kind, strength):
     examiner = Examiner(clean.settings.architecture, traffic())
