@@ -59,7 +59,6 @@ class Service:
         self._next_tick = self._next_look = 0.0
         self._backlog, self._behind = 0, False
         self._scored_since_tick = True
-        self._caught_up_since_tick = False
 
     def run(self) -> None:
         self._recorder.write_to(self._config.alerts)
@@ -67,6 +66,7 @@ class Service:
         self._doorbell.watch(self._config.eve)
         if self._link:
             self._link.start()
+        memory.release_heap()
         gc.freeze()  # A full collection of what the imports made would hold up a batch.
         say(f"Following {self._config.eve} with model {self._detector.model.id}")
         systemd.notify("READY=1")
@@ -105,16 +105,17 @@ class Service:
 
     def _read_on(self) -> bool:
         follower = self._follower
-        self._behind = self._backlog > (SMALL_BATCH if self._behind else FAR_BEHIND)
+        if self._behind and self._backlog <= SMALL_BATCH:
+            self._behind = False
+            memory.release_heap()
+        self._behind |= self._backlog > FAR_BEHIND
         if self._behind:
             self._score(BLOCK, LARGE_BATCH // BLOCK)
         else:
             self._score(SMALL_BATCH, 1)
         before, self._backlog = self._backlog, follower.backlog()
         # Lines that came during the batch can wait for the next wake, unless they fill a batch.
-        more = max(before, self._backlog) >= SMALL_BATCH or follower.stale or follower.has_files_to_open
-        self._caught_up_since_tick |= not more
-        return more
+        return max(before, self._backlog) >= SMALL_BATCH or follower.stale or follower.has_files_to_open
 
     def _look(self) -> None:
         self._doorbell.files_changed = False
@@ -154,9 +155,7 @@ class Service:
                 self._link.offer(incidents)
         self._metrics.note_lag(self._follower.backlog(), self._follower.lag())
         self._remarks.on_tick(self._follower.losses)
-        if self._caught_up_since_tick:
-            memory.release_heap()
-        self._scored_since_tick = self._caught_up_since_tick = False
+        self._scored_since_tick = False
         status = self._faults.summary() or f"{counted(self._decoder.flows, 'flow')} scored"
         systemd.notify("WATCHDOG=1", f"STATUS={status}")
 

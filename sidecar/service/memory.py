@@ -9,7 +9,7 @@ _LIBC = ctypes.CDLL(None)
 
 
 def release_heap() -> None:
-    """glibc keeps what large batches and checkpoints have freed. Other C libraries lack the call."""
+    """glibc keeps what the start and large batches have freed. Other C libraries lack the call."""
     with suppress(AttributeError):
         _LIBC.malloc_trim(0)
 
