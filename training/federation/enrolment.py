@@ -11,6 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from fedids.sidecar.errors import InputError
+from fedids.sidecar.service.locks import editing
 from fedids.training.federation import folders, kit, roster
 from fedids.training.federation.roster import Roster
 from fedids.training.federation.standing import STANDING_FILE
@@ -109,7 +110,7 @@ def approve(folder: Path, request_path: Path, out: Path) -> Path:
     """Sign a request, and return the approval to send back."""
     roster.load(folder)
     request = read_request(request_path)
-    with folders.editing(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with editing(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
         members = roster.load(folder)
         members.add(request.name, request.key)
         if request.name == members.host:

@@ -13,6 +13,7 @@ import msgspec
 from fedids.sidecar.atomic import replacing
 from fedids.sidecar.errors import Failure, InputError
 from fedids.sidecar.service import stored
+from fedids.sidecar.service.locks import editing
 
 FORMAT = 1
 _LOCK = "running.lock"
@@ -58,18 +59,8 @@ def read(path: Path, kind: type[Kind]) -> Kind | None:
 
 def write(path: Path, record: Record) -> None:
     with replacing(path) as file:
+        os.fchmod(file.fileno(), 0o644)  # The folder is private, and its owner must read what root wrote.
         file.write(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
-
-
-@contextmanager
-def editing(folder: Path) -> Iterator[None]:
-    """Make a command's read, change and write of a record one step."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from fedids.sidecar.service.locks import editing
 from fedids.training.federation import folders
 
 PROGRESS_FILE, ORDERS_FILE = "progress.json", "orders.json"
@@ -78,7 +79,7 @@ def read_orders(folder: Path) -> Orders:
 
 @contextmanager
 def ordering(folder: Path) -> Iterator[Orders]:
-    with folders.editing(folder):
+    with editing(folder):
         orders = read_orders(folder)
         yield orders
         folders.write(folder / ORDERS_FILE, orders)

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from fedids.sidecar.errors import InputError
+from fedids.sidecar.service.locks import editing
 from fedids.training.federation import folders
 
 FILE = "federation.json"
@@ -64,7 +65,7 @@ def load(folder: Path) -> Roster:
 
 def revoke(folder: Path, name: str) -> None:
     load(folder)
-    with folders.editing(folder):
+    with editing(folder):
         roster = load(folder)
         roster.member(name).revoked = True
         folders.write(folder / FILE, roster)

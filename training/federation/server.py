@@ -1,6 +1,7 @@
 """The coordinator's end of the connections."""
 
 import contextlib
+import os
 import socket
 import threading
 from argparse import Namespace
@@ -57,7 +58,7 @@ def serving(folder: Path, port: int, admitted: Callable[[], Collection[str]]) ->
     try:
         socket.create_server(("127.0.0.1", port)).close()  # NVFlare would retry for ever, in silence.
     except OSError as error:
-        raise Failure(f"cannot listen for sites on port {port}: {error.strerror}") from error
+        raise Failure(f"cannot listen for sites on port {port}: {os.strerror(error.errno or 0)}") from error
     arguments = Namespace(fed_server="fed_server.json", set=[])
     with engine.running(folder, server_train.main, arguments, prepare) as running:
         yield Server(running)

@@ -23,7 +23,7 @@ def describe(members: Roster, progress: Progress, running: bool) -> str:
     ]
     if scores := progress.scores:
         lines.append(
-            f"On reference traffic: {scores['attack_recall']:.1%} of attack flows found, "
+            f"On the trusted rows: {scores['attack_recall']:.1%} of attack flows found, "
             f"{scores['false_alarm_rate']:.1%} of ordinary flows flagged, F1 {scores['family_macro_f1']:.2f}"
         )
     lines += ["", *_table(members, progress, running)] if members.sites else ["No site is approved yet."]
