@@ -22,6 +22,7 @@ from pathlib import Path
 
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.service import config
+from fedids.sidecar.service.locks import editing
 from fedids.sidecar.terminal import counted, say
 from fedids.training.federation import folders
 
@@ -55,7 +56,7 @@ def main(args: argparse.Namespace) -> None:
     else:
         rows = [_declaration(args.kind, scope, args.ids)]
     args.dir.mkdir(0o700, parents=True, exist_ok=True)
-    with folders.editing(args.dir):
+    with editing(args.dir):
         add_labels(args.dir / LABELS_FILE, [{**row, "note": args.note} if args.note else row for row in rows])
     for row in rows:
         say(", ".join([row["label"], *(f"{name} {row[name]}" for name in _SCOPE if name in row)]))

@@ -17,7 +17,7 @@ _MOST_PARTS = 2.0  # Of all labelled strata together.
 _FULL_PART_ROWS = 20  # A stratum with fewer rows gets less, or they would be learned by heart.
 
 # One incident has one rate and one size. Copies that vary by about this much teach its neighbourhood.
-_JITTER, _COPIES = 0.12, 8000
+_JITTER, _FEWEST_COPIES = 0.12, 8000
 
 
 class Lessons(NamedTuple):
@@ -38,14 +38,13 @@ def emphasised(rows: Rows, stratum_of: Indices, strata: list[Stratum], flows: li
     corrective = np.where(np.array([stratum.corrective for stratum in strata])[stratum_of], chances, 0)
     if not corrective.any():
         return Lessons(rows, chances)
-    random = np.random.default_rng(0)
-    originals = rows[random.choice(len(rows), _COPIES, p=corrective / corrective.sum())]
+    # Twice the rows also give a site that has something to teach the most weight that a round allows.
+    random, count = np.random.default_rng(0), max(len(rows), _FEWEST_COPIES)
+    originals = rows[random.choice(len(rows), count, p=corrective / corrective.sum())]
     vector = np.expm1(_jittered(np.log1p(originals.vector), random))
     copies = Rows(vector, _jittered(originals.context, random), originals.labels)
     # The copies take most of their originals' part.
-    chances = np.concatenate(
-        [chances - 0.75 * corrective, np.full(_COPIES, 0.75 * corrective.sum() / _COPIES)]
-    )
+    chances = np.concatenate([chances - 0.75 * corrective, np.full(count, 0.75 * corrective.sum() / count)])
     return Lessons(Rows.join([rows, copies]), chances)
 
 
