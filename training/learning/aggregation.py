@@ -29,10 +29,10 @@ def cosines(updates: Matrix, direction: Weights) -> Weights:
     return result
 
 
-def clip(updates: Matrix) -> Matrix:
-    """Shorten each update to the median length."""
+def clip(updates: Matrix, multiple: float = 1.0) -> Matrix:
+    """Shorten each update to a multiple of the median length."""
     norms = np.maximum(np.linalg.norm(updates, axis=1), 1e-20)
-    clipped: Matrix = updates * np.minimum(1, lower_median(norms) / norms)[:, None]
+    clipped: Matrix = updates * np.minimum(1, multiple * lower_median(norms) / norms)[:, None]
     return clipped
 
 

@@ -90,9 +90,8 @@ class Coordinator:
         method = (
             "fedavg" if too_few(settings.aggregator, len(updates), settings.trim) else settings.aggregator
         )
-        change = aggregate(
-            method, clip(matrix) if settings.clip else matrix, shares, reference, settings.trim
-        )
+        bounded = clip(matrix, settings.clip_multiple) if settings.clip else matrix
+        change = aggregate(method, bounded, shares, reference, settings.trim)
         suspicions = dict.fromkeys(updates, Suspicion(0.0)) | self._inspect(deltas, reference, trials)
         state.predictor.record(state.weights, deltas, change, reference)
         state.weights, state.step = state.weights + change, state.step + 1

@@ -31,6 +31,7 @@ class Settings(msgspec.Struct, frozen=True):
     aggregator: Aggregator = "fedavg"
     trim: Annotated[float, Meta(gt=0, lt=0.5)] = 0.2
     clip: bool = True
+    clip_multiple: Annotated[float, Meta(ge=1)] = 1.0  # Of the median length.
     count_cap: Annotated[float, Meta(ge=0)] = 2.0  # Times the median site's rows; 0 is no cap.
     detector: Detector = "fldetector"
     hessian: bool = True

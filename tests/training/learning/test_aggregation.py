@@ -41,6 +41,7 @@ def test_fltrust_rescales_updates_and_weighs_them_by_cosine():
 def test_clipping_shortens_to_the_median_and_never_lengthens():
     updates = np.array([[0, 0], [3, 4], [60, 80]], np.float32)
     assert_allclose(clip(updates), [[0, 0], [3, 4], [3, 4]], rtol=1e-6)
+    assert_allclose(clip(updates, 3), [[0, 0], [3, 4], [9, 12]], rtol=1e-6)
     assert_allclose(clip(updates[1:]), [[3, 4], [3, 4]], rtol=1e-6)
 
 
