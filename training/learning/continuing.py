@@ -7,5 +7,6 @@ from fedids.training.learning.state import Settings
 
 def continuing(architecture: Architecture, seed: int = 0) -> Settings:
     """Gentler than training from scratch, and mostly rehearsal, or the model would forget what it knew."""
-    recipe = Recipe(steps=20, batch=64, rehearsal=128, rate=0.002, half_life=20, dropout=0, imitate=True)
-    return Settings(architecture, recipe, seed=seed, trusted_rows=30_000)
+    recipe = Recipe(steps=20, batch=64, rehearsal=128, rate=0.003, half_life=20, dropout=0, imitate=True)
+    # Sites with nothing to teach send short updates. Clipped to their length, one site's lesson is lost.
+    return Settings(architecture, recipe, seed=seed, clip_multiple=3, trusted_rows=30_000)
