@@ -1,0 +1,190 @@
+"""How well the bundled model detects, as the tables in models/MODEL_CARD.md.
+
+    fedids-train rebuild --kdd KDD --captures CAPTURES --out model.onnx --folds folds
+    python benchmarks/detection.py --kdd KDD --captures CAPTURES --folds folds [--only PART...]
+
+Each capture is scored by the model that left its repository out. All parts take about ten minutes.
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+
+import detection_trials as trials
+import numpy as np
+from detection_trials import Trial, in_blocks, incidents
+
+from fedids.sidecar.detection.classes import CLASSES
+from fedids.sidecar.detection.model import Model
+from fedids.sidecar.eve import addresses
+from fedids.training import nslkdd
+from fedids.training.bundle import captures, schooling
+from fedids.training.bundle.material import capture_rows
+from fedids.training.generator.scenes import network
+from fedids.training.learning.network import Architecture
+from fedids.training.learning.onnx_file import export
+from fedids.training.learning.scores import score
+from fedids.training.rows import Rows
+
+EVIDENT = 20  # Attack flows, in either direction.
+DAYS = (1, 2, 3)  # Seeds that neither training nor tuning has used.
+ABLATION_ROUNDS = 15  # Enough for a tenth of the rows.
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def summary(results):
+    """From (trial, incidents) pairs: found, in the right family, benign with an alert, false incidents."""
+    attacks = [(trial, trial.hits(found)) for trial, found in results if trial.is_attack]
+    benign = [found for trial, found in results if not trial.is_attack]
+    right = sum(any(hit.family == trial.capture.family for hit in hits) for trial, hits in attacks)
+    return (
+        f"{sum(bool(hits) for _, hits in attacks)} of {len(attacks)}",
+        right,
+        f"{sum(map(bool, benign))} of {len(benign)}",
+        sum(map(len, benign)),
+    )
+
+
+def is_evident(capture, flows):
+    attackers = [addresses.pack(host) for host in capture.attackers]
+    replies = sum(int((flows["dest"] == host).all(axis=1).sum()) for host in attackers if capture.victims)
+    return (flows["tag"] >= 0).sum() + replies >= EVIDENT or capture.family == "normal"
+
+
+class Bench:
+    def __init__(self, options):
+        self.options, self.model = options, Model(options.model)
+        self.listed = captures.read_list(captures.BUNDLED_LIST)
+        self.flows = {c: captures.labelled_flows(options.captures, c) for c in self.listed}
+        self.folds = [Model(path) for path in sorted(options.folds.glob("fold-*.onnx"))]
+        self.trials = self.trials_of(self.folds)
+        self.attacks = [trial for trial in self.trials if trial.is_attack]
+
+    def trials_of(self, models):
+        return [
+            Trial(capture, flows, model)
+            for model in models
+            for capture, flows in self.flows.items()
+            if capture.repository in model.info.provenance["left_out"] and is_evident(capture, flows)
+        ]
+
+    @cached_property
+    def scanned(self):
+        return [(trial, incidents(trial.model, [trial.flows])) for trial in self.trials]
+
+    @cached_property
+    def kdd_test(self):
+        return nslkdd.read(nslkdd.find(self.options.kdd, "test")).rows
+
+    def on_kdd(self, model):
+        return score(self.kdd_test.labels, model.score(self.kdd_test.vector, self.kdd_test.context).argmax(1))
+
+    def held_out(self):
+        row("captures", "found", "right family", "benign with an alert", "false incidents")
+        row("all", *summary(self.scanned))
+        for fold in self.folds:
+            row(fold.path.stem, *summary([pair for pair in self.scanned if pair[0].model is fold]))
+        for label in sorted({trial.capture.label for trial in self.attacks}):
+            row(CLASSES[label].name, *summary([p for p in self.scanned if p[0].capture.label == label])[:2])
+        for trial, found in self.scanned:
+            families = {i.family for i in (trial.hits(found) if trial.is_attack else found)} or {"normal"}
+            if trial.capture.family not in families:
+                print("wrong:", trial.capture.name, [f"{i.label}: {i.evidence}" for i in found])
+        alerts = [len(trial.hits(found)) for trial, found in self.scanned if trial.is_attack]
+        print("alerts for an attack that was found:", sorted(Counter(filter(None, alerts)).items()))
+        print("benign flows:", sum(len(trial.flows) for trial in self.trials if not trial.is_attack))
+        delays = [seconds for seconds in map(trials.evidence_seconds, self.attacks) if seconds is not None]
+        print(f"seconds of evidence: median {median(delays):.1f}, 90% {np.quantile(delays, 0.9):.0f}")
+
+    def sensitivity(self):
+        for level in (0, 0.25, 0.5, 0.75, 1):
+            row(level, *summary([(t, incidents(t.model, [t.flows], level)) for t in self.trials]))
+
+    def order(self):
+        fed = [(trial, incidents(trial.model, trials.live(trial.flows))) for trial in self.trials]
+        row("live order", *summary(fed))
+        lost = [
+            t
+            for (t, scan), (_, run) in zip(self.scanned, fed, strict=True)
+            if t.hits(scan) and not t.hits(run)
+        ]
+        print("found by scan alone:", [trial.capture.name for trial in lost])
+        changed = [
+            trial.capture.name
+            for trial, found in self.scanned
+            if trials.outline(found)
+            != trials.outline(incidents(trial.model, [trials.disguised(trial.flows)]))
+        ]
+        print("changed by another order, date and addresses:", changed)
+
+    def mixed(self):
+        missed = [
+            t.capture.name for n, t in enumerate(self.attacks) if not trials.found_in_traffic(t, 100 + n)
+        ]
+        print(
+            f"found among 50 flows a second: {len(self.attacks) - len(missed)} of {len(self.attacks)}", missed
+        )
+
+    def days(self):
+        for seed in DAYS:
+            day = network(seed, 86_400, 50)
+            for order, batches in (("scan", in_blocks(day.flows)), ("live", trials.live(day.flows, 500))):
+                found = incidents(self.model, batches)
+                blamed = [f"{day.cast[i.flow_id >> 32].__name__}: {i.label}, {i.evidence}" for i in found]
+                row(
+                    f"day {seed}",
+                    f"{len(day.flows):,} flows",
+                    f"{len(day.cast)} actors",
+                    order,
+                    len(found),
+                    blamed,
+                )
+
+    def ablation(self):
+        kdd = nslkdd.read(nslkdd.find(self.options.kdd, "train")).rows
+        rows = {capture: capture_rows(flows, 0) for capture, flows in self.flows.items()}
+        groups = captures.folds(self.listed)
+
+        def trained(left_out, context):
+            used = Rows.join(own for capture, own in rows.items() if capture.repository not in left_out)
+            own = {"NSL-KDD": kdd} | ({"captures": used} if len(used) else {})
+            shape = Architecture(context=context)
+            weights = schooling.federate(own, Rows.empty(), ABLATION_ROUNDS, 0, architecture=shape)
+            with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+                Path(file.name).write_bytes(export(shape, weights, "part", provenance={"left_out": left_out}))
+                return Model(Path(file.name))
+
+        hour = network(DAYS[0], 3600, 50).flows
+        for name, models in {
+            "NSL-KDD alone": [trained([repository for group in groups for repository in group], False)],
+            "plus captures": [trained(group, False) for group in groups],
+            "plus the second input": [trained(group, True) for group in groups],
+            "plus generated traffic": self.folds,
+        }.items():
+            results = [(trial, incidents(trial.model, [trial.flows])) for trial in self.trials_of(models)]
+            noise = median(len(incidents(model, in_blocks(hour))) for model in models)
+            accuracy = median(self.on_kdd(model).binary_accuracy for model in models)
+            row(name, *summary(results), noise, f"{accuracy:.1%}")
+
+    def kdd(self):
+        print("KDDTest+:", self.on_kdd(self.model))
+
+
+PARTS = ("held_out", "sensitivity", "order", "mixed", "days", "ablation", "kdd")
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for option in ("--kdd", "--captures", "--folds"):
+        parser.add_argument(option, type=Path, required=True, metavar="DIR")
+    parser.add_argument("--model", type=Path, help="for the days and KDDTest+ (default: the bundled one)")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=str(PARTS))
+    arguments = parser.parse_args()
+    bench = Bench(arguments)
+    for part in arguments.only:
+        getattr(bench, part)()
