@@ -22,7 +22,7 @@ class Thresholds(msgspec.Struct, frozen=True):
     # A flow is flagged when the probability that it is an attack reaches this.
     flow: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.9
     # An incident opens when one party's recent flagged probabilities add up to this.
-    incident: Annotated[float, msgspec.Meta(gt=0, le=1000)] = 8.0
+    incident: Annotated[float, msgspec.Meta(gt=0, le=1000)] = 10.0
 
 
 class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
