@@ -35,12 +35,14 @@ def main(args: argparse.Namespace) -> None:
     from fedids.sidecar.detection.model import Model
     from fedids.sidecar.eve.decoder import Decoder
     from fedids.sidecar.eve.logs import read_logs
+    from fedids.sidecar.memory import release_startup_code
 
     _check(args)
     allow = AllowList.parse(args.allow) + (
         AllowList.read(args.allow_file) if args.allow_file else AllowList()
     )
     detector, decoder = Detector(Model(args.model, args.workers), args.sensitivity, allow), Decoder()
+    release_startup_code()
     incidents, suppressed = [], 0
     for flows in read_logs([*args.files, *[SAMPLE] * args.sample], decoder):
         outcome = detector.process(flows)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from fedids.sidecar import memory
 from fedids.sidecar.detection.alert_record import to_line
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.errors import Failure, InputError
@@ -13,7 +14,7 @@ from fedids.sidecar.eve.blocks import BLOCK
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import join
 from fedids.sidecar.link.keeper import Link
-from fedids.sidecar.service import checkpoint, memory, model_watch, startup, systemd
+from fedids.sidecar.service import checkpoint, model_watch, startup, systemd
 from fedids.sidecar.service.config import NEED_RESTART, Config
 from fedids.sidecar.service.doorbell import Doorbell
 from fedids.sidecar.service.faults import Faults

@@ -1,4 +1,4 @@
-"""Handing back to the kernel memory that the service has finished with."""
+"""Handing back to the kernel memory that the program has finished with."""
 
 import ctypes
 import mmap
