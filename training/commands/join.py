@@ -15,7 +15,7 @@ from fedids.training.federation import enrolment, folders
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("approval", nargs="?", type=Path, metavar="APPROVAL", help="the first time (default: NAME.signed.zip)")
+    add("approval", nargs="?", type=Path, metavar="APPROVAL", help="needed once (default: NAME.signed.zip)")
     add("--no-install", action="store_true", help="only save an accepted model, as accepted.onnx")
     folders.add_site_option(parser)
 
