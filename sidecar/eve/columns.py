@@ -26,7 +26,8 @@ def to_flows(events: Iterable[Event]) -> Flows:
 
     This is the only loop that runs Python code for every flow, so it calls as little as it can.
     """
-    known, rows = _packed_addresses, []
+    rows: list[bytes] = []
+    known = _packed_addresses
     if len(known) > _MOST_REMEMBERED:
         known.clear()
     for event in events:

@@ -29,7 +29,9 @@ def _words(numbers: dict[str, int]) -> list[tuple[str, tuple[str, int]]]:
 
 
 if TYPE_CHECKING:
-    Flags = App = Protocol = Word
+    Flags = Word
+    App = Word
+    Protocol = Word
 else:
     Flags = Word("Flags", _words({f"{bits:02x}": bits for bits in range(256)}))
     App = Word("App", _words({name: index for index, name in enumerate(APPS)}))
