@@ -31,6 +31,7 @@ from fedids.training.rows import Rows
 
 EVIDENT = 20  # Attack flows, in either direction.
 DAYS = (1, 2, 3)  # Seeds that neither training nor tuning has used.
+COLD_STARTS = range(24)
 ABLATION_ROUNDS = 15  # Enough for a tenth of the rows.
 
 
@@ -146,6 +147,14 @@ class Bench:
                     blamed,
                 )
 
+    def cold_starts(self):
+        false = Counter()
+        for seed in COLD_STARTS:
+            flows = network(seed, 600, 50).flows
+            false["scan"] += len(incidents(self.model, [flows]))
+            false["live"] += len(incidents(self.model, trials.live(flows, 500)))
+        print(f"false incidents in {len(COLD_STARTS)} networks of ten minutes:", dict(false))
+
     def ablation(self):
         kdd = nslkdd.read(nslkdd.find(self.options.kdd, "train")).rows
         rows = {capture: capture_rows(flows, 0) for capture, flows in self.flows.items()}
@@ -176,7 +185,7 @@ class Bench:
         print("KDDTest+:", self.on_kdd(self.model))
 
 
-PARTS = ("held_out", "sensitivity", "order", "mixed", "days", "ablation", "kdd")
+PARTS = ("held_out", "sensitivity", "order", "mixed", "days", "cold_starts", "ablation", "kdd")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
