@@ -10,10 +10,10 @@ from fedids.sidecar.eve.decoder import MAX_LINE
 
 BLOCK = 256 << 10
 
-# A JSON array, or a record whose opening brace stands alone on its line.
-_SPREAD_OUT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
+# A JSON array, a record whose opening brace stands alone on its line, or lines that end in CR alone.
+_SPREAD_OUT = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n]|\{[^\r\n]*\r+\{)")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\0\ufeff]*")
-_NEXT_RECORD = re.compile(r'\n[ \t]{0,4}\{|\{"timestamp"|\Z')
+_NEXT_RECORD = re.compile(r'[\r\n][ \t]{0,4}\{|\{"timestamp"|\Z')
 _JSON = json.JSONDecoder(strict=False)
 
 
@@ -36,7 +36,7 @@ def line_blocks(head: bytes, stream: BufferedIOBase) -> Iterator[bytes]:
 
 
 def record_blocks(head: bytes, stream: BufferedIOBase) -> Iterator[bytes]:
-    """Blocks of a pretty-printed log or a JSON array, with each record put on one line."""
+    """Blocks of a log whose records are not parted by newlines, with each record put on one line."""
     to_text = codecs.getincrementaldecoder("utf-8")("replace").decode
     text, more = "", head
     while more:

@@ -20,6 +20,7 @@ from fedids.sidecar.eve.wrong_files import refuse_wrong_kind, why_no_flows
 from fedids.sidecar.terminal import counted, say
 
 STDIN = Path("-")
+_BEGINNING = 4096  # Bytes. Two logs that share this much, timestamps included, are one log.
 _CAPTURE = re.compile(
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d|\x0a\x0d\x0d\x0a"
 )
@@ -45,10 +46,11 @@ def _each_once(paths: Iterable[Path]) -> list[Path]:
 
 
 def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Flows]:
+    beginnings: dict[bytes, str] = {}
     for path in paths:
         name = "standard input" if path == STDIN else str(path)
         try:
-            yield from _read_file(path, name, decoder)
+            yield from _read_file(path, name, decoder, beginnings)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(
                 f"{name} is a damaged gzip file ({error}); try: zcat FILE | fedids scan -"
@@ -61,15 +63,17 @@ def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Flows]:
         raise InputError(why_no_flows(name if len(paths) == 1 else "these files", decoder))
 
 
-def _read_file(path: Path, name: str, decoder: Decoder) -> Iterator[Flows]:
+def _read_file(path: Path, name: str, decoder: Decoder, beginnings: dict[bytes, str]) -> Iterator[Flows]:
     with ExitStack() as stack:
         raw = stack.enter_context(
             open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN)
         )
         stream = stack.enter_context(gzip.open(raw)) if raw.peek(1)[:1] == b"\x1f" else raw
         head = stream.read(BLOCK)
+        if head and (twin := beginnings.setdefault(head[:_BEGINNING], name)) != name:
+            say(f"{name} begins exactly like {twin}. If it is a copy, its flows count twice: name only one.")
         if _CAPTURE.match(head):
-            yield from _read_file(stack.enter_context(_suricata_log(name, head, stream)), name, decoder)
+            yield from _read_file(stack.enter_context(_suricata_log(name, head, stream)), name, decoder, {})
             return
         refuse_wrong_kind(name, head)
         spread_out = is_spread_out(head)

@@ -16,6 +16,7 @@ _WRONG_KINDS = {
     rb"\xfd7zXZ": _UNPACK % ("xz", "xzcat"),
     rb"\x28\xb5\x2f\xfd": _UNPACK % ("zstd", "zstdcat"),
     rb"PK\x03\x04": _UNPACK % ("zip", "unzip -p"),
+    rb".{257}ustar[\0 ]": "{name} is a tar archive; unpack it (tar -xf FILE), and name the logs in it",
     rb"\xff\xfe|\xfe\xff|[{\[]\0.\0|\0[{\[]\0.": "{name} is UTF-16; convert it: iconv -f UTF-16 -t UTF-8",
     rb"[^\n{]*\[\*\*\] \[\d+:\d+:\d+\]": "{name} is a fast.log, which has no flow records. " + ENABLE_FLOWS,
 }

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import re
+import tarfile
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
@@ -88,6 +89,19 @@ def test_files_may_come_in_any_order_and_be_empty(tmp_path):
     assert read(tmp_path, *parts)[0].tobytes() == read(tmp_path, CLEAN)[0].tobytes()
 
 
+def test_a_copy_among_the_files_is_pointed_out(tmp_path, capsys):
+    read(tmp_path, CLEAN, b"", b"", records.lines(MADE[1:]))
+    assert not capsys.readouterr().err
+    read(tmp_path, CLEAN, gzip.compress(CLEAN))
+    assert re.search("1.json begins exactly like .*0.json.*count twice", capsys.readouterr().err)
+
+
+def test_a_log_with_cr_line_ends_may_be_long_and_damaged(tmp_path):
+    copies = (MAX_LINE + blocks.BLOCK) // len(CLEAN) + 2
+    flows, decoder = read(tmp_path, FORMS["cr"] * copies + b'{"timest\r' + FORMS["cr"])
+    assert (len(flows), decoder.bad_lines) == (41 * (copies + 1), 1)
+
+
 GOOD = records.lines([records.flow()])
 
 
@@ -129,6 +143,7 @@ def test_a_damaged_record_in_a_pretty_printed_log_costs_only_itself(tmp_path):
         (b'{"event_type":"alert"}\n', "only: alert.*add `- flow`"),
         (b"01/02/2027-07:04:19.221659  [**] [1:2:3] A rule [**] {TCP} ::1:1 -> ::2:2\n", "fast.log.*eve-log"),
         (bz2.compress(CLEAN), "bzcat"),
+        (gzip.compress(tarfile.TarInfo("eve.json").tobuf() + CLEAN), "tar archive"),
         (CLEAN.decode().encode("utf-16"), "UTF-16"),
         (gzip.compress(CLEAN)[:-30], "damaged gzip"),
     ],
