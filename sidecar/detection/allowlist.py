@@ -8,7 +8,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +24,9 @@ from fedids.sidecar.typed_file import read_rows
 MOST_ENTRIES = 10_000
 
 # The words that may stand before a value, in an entry or as a column's heading.
+_NOUNS = ("address", "ip", "host", "network")
 _KEYWORDS = {
-    **dict.fromkeys(("from", "source", "src", "src_ip", "address", "ip", "host", "network"), "from"),
+    **dict.fromkeys(("from", "source", "src", "src_ip", *_NOUNS), "from"),
     **dict.fromkeys(("to", "destination", "dest", "dst", "dest_ip"), "to"),
     **dict.fromkeys(("port", "ports", "dest_port"), "port"),
     **dict.fromkeys(("family", "families"), "family"),
@@ -57,7 +58,7 @@ class AllowList:
 
     @classmethod
     def parse(cls, entries: Iterable[str]) -> "AllowList":
-        return cls(_parse(entry, "allow-list") for entry in entries)
+        return cls(_parse(entry.partition("#")[0], "allow-list") for entry in entries)
 
     @classmethod
     def read(cls, path: Path) -> "AllowList":
@@ -148,18 +149,30 @@ def _under(headings: list[str], cells: list[str], where: str) -> str:
 
 
 def _parse(text: str, where: str) -> _Entry:
-    entry, keyword = _Entry(), "from"
-    for word in re.findall(r"[^\s,;]+", re.sub(r"\s*[-\u2013]\s*", "-", text.lower())):
+    entry, keyword, previous_is_to = _Entry(), "from", False
+    words = re.findall(r"[^\s,;]+", re.sub(r"\s*[-\u2013]\s*", "-", text.lower()))
+    for word, following in pairwise([*words, ""]):
         try:
             if word in _KEYWORDS:
-                keyword = _KEYWORDS[word]
+                _check_keyword(word, following)
+                # In "to host 10.0.0.5", "host" does not take back "to".
+                keyword = "to" if previous_is_to and word in _NOUNS else _KEYWORDS[word]
             elif word not in ("any", "all", "*"):
                 _add_word(entry, word, keyword)
         except ValueError as error:
             raise InputError(f"{where}: {error}") from error
+        previous_is_to = keyword == "to" and word in _KEYWORDS
     if entry == _Entry():
         raise InputError(f"{where}: {text!r} names no address, port or family, so it would allow everything")
     return entry
+
+
+def _check_keyword(word: str, following: str) -> None:
+    """Passing over half a condition would allow more, or other, traffic than was meant."""
+    if not following:
+        raise ValueError(f"nothing follows {word!r}")
+    if word in ("from", "source", "src") and following in ("port", "ports"):
+        raise ValueError("a source port cannot be allowed; `port` is the destination's")
 
 
 def _add_word(entry: _Entry, word: str, keyword: str) -> None:
@@ -182,8 +195,16 @@ def _network(word: str) -> Network:
         raise ValueError(
             f"{word!r} is no address, network, port or family ({families}); begin a remark with #"
         ) from None
+    if _is_mask(interface):
+        raise ValueError(f"{word!r} is a mask; write the network with a slash, such as 10.0.8.0/24")
     if interface.ip != interface.network.network_address:
         raise ValueError(
             f"{word!r} is ambiguous; write {interface.ip} for the host or {interface.network} for its network"
         )
     return interface.network
+
+
+def _is_mask(interface: ipaddress.IPv4Interface | ipaddress.IPv6Interface) -> bool:
+    """A netmask or a router's wildcard mask. No host has such an address, but for the broadcast one."""
+    bits = f"{interface.ip:b}" if interface.network.prefixlen == 32 and interface.version == 4 else ""
+    return bool(re.fullmatch("1{8,}0+|0{8,}1+", bits))

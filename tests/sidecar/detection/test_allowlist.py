@@ -38,6 +38,10 @@ def covered(allow):
         (["10.0.0.6 port 22", "port 22"], [0, 3]),
         (["10.0.0.0/8", "10.0.0.1"], [0, 1, 2]),
         (["0.0.0.0/0"], [0, 1, 2]),
+        (["10.0.0.5  # the scanner"], [0, 1]),
+        (["host 10.0.0.5 to host 10.2.0.1"], [1]),
+        (["dst network 10.1.0.0/16 src host 10.0.0.6"], [2]),
+        (["to port 22", "to 255.255.255.255"], [0, 3]),
     ],
 )
 def test_an_entry_covers_what_matches_all_of_it(entries, rows):
@@ -66,6 +70,10 @@ def test_a_file_reads_the_same_typed_or_saved_from_a_spreadsheet(tmp_path, conte
         ("10.0.0.256", "no address"),
         ("10.0", "no address"),
         ("port 70000", "not a port"),
+        ("10.0.0.0 255.255.255.0", "is a mask"),
+        ("10.0.0.0 0.0.0.255", "is a mask"),
+        ("10.0.0.5 port", "nothing follows 'port'"),
+        ("10.0.0.5 source port 53", "source port"),
         ("any", "would allow everything"),
         ("source,colour", "unknown heading 'colour'"),
     ],
