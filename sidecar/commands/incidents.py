@@ -7,11 +7,12 @@ import argparse
 import re
 import sys
 import time
-from ipaddress import ip_address
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 import msgspec
 
 from fedids.sidecar.detection.classes import ATTACK_FAMILIES
+from fedids.sidecar.detection.incident import Incident
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.service import config
 from fedids.sidecar.terminal import counted, say
@@ -21,7 +22,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("words", nargs="*", metavar="ID|ADDRESS", help="only these incidents, or those of these hosts")
+    add("words", nargs="*", metavar="ID|ADDRESS", help="only these incidents, hosts or networks")
     add("--since", type=_seconds, metavar="AGE", help="only those active within this time: 30m, 12h, 7d")
     add("--family", choices=ATTACK_FAMILIES, help="only this family")
     add("--limit", type=int, default=20, metavar="N", help="the newest N (default: 20; 0 is all)")
@@ -35,15 +36,15 @@ def main(args: argparse.Namespace) -> None:
 
     if args.limit < 0:
         raise InputError(f"--limit is {args.limit}; it must be 0 or more")
-    since = time.time() - args.since if args.since else float("-inf")
-    wanted = set(map(_canonical, args.words))
+    since = time.time() - args.since if args.since is not None else float("-inf")
+    wanted = list(map(_id_or_network, args.words))
     alerts = config.from_arguments(args).alerts
     found = [
         incident
         for incident in latest_reports(alerts)
         if incident.last >= since
         and args.family in (None, incident.family)
-        and (not wanted or wanted & {incident.id, _canonical(incident.src_ip), _canonical(incident.dest_ip)})
+        and (not wanted or any(_concerns(incident, one) for one in wanted))
     ]
     shown = found[-args.limit :]
     if args.format == "json":
@@ -55,11 +56,21 @@ def main(args: argparse.Namespace) -> None:
     say(f"{counted(len(found), 'incident')} in {alerts}{more}")
 
 
-def _canonical(word: str) -> str:
-    try:
-        return str(ip_address(word))
-    except ValueError:
+def _id_or_network(word: str) -> str | IPv4Network | IPv6Network:
+    """A mistyped word is refused, because "0 incidents" would read as an all-clear."""
+    if re.fullmatch(r"[0-9a-f]{1,12}", word.lower()):
         return word.lower()
+    try:
+        return ip_network(word, strict=False)
+    except ValueError:
+        hint = f"; try --family {word}" if word in ATTACK_FAMILIES else ""
+        raise InputError(f"{word!r} is no incident id, address or network{hint}") from None
+
+
+def _concerns(incident: Incident, wanted: str | IPv4Network | IPv6Network) -> bool:
+    if isinstance(wanted, str):
+        return incident.id.startswith(wanted)
+    return any(ip_address(address) in wanted for address in (incident.src_ip, incident.dest_ip))
 
 
 def _seconds(text: str) -> float:

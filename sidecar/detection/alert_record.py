@@ -3,8 +3,10 @@
 import gzip
 import shutil
 import textwrap
+import zlib
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +66,7 @@ def read_alerts(path: Path) -> Iterator[Incident]:
                     yield _from_record(msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf")), path)
                 except (KeyError, TypeError, ValueError, RecursionError, msgspec.DecodeError):
                     continue
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -73,7 +75,9 @@ def _from_record(record: dict[str, Any], path: Path) -> Incident:
     if details["format"] > FORMAT:
         raise InputError(f"{path} was written by a newer fedids (alert format {details['format']}); upgrade")
     times = {name: datetime.fromisoformat(details[name]).timestamp() for name in ("first", "last")}
-    return msgspec.convert(record | details | times, Incident)
+    incident = msgspec.convert(record | details | times, Incident)
+    ip_address(incident.src_ip), ip_address(incident.dest_ip)  # A damaged line raises ValueError.
+    return incident
 
 
 def table(incidents: Iterable[Incident]) -> str:

@@ -4,11 +4,25 @@ from pathlib import Path
 
 from fedids.sidecar.detection.alert_record import read_alerts
 from fedids.sidecar.detection.incident import Incident
+from fedids.sidecar.errors import InputError
 from fedids.sidecar.service.rotation import Kind, files
+from fedids.sidecar.terminal import say
 
 
 def latest_reports(alerts: Path) -> list[Incident]:
     """Each incident once, as it was last reported, the most recently active last."""
     paths = files(alerts, Kind.ROTATED, Kind.LIVE) or [alerts]  # Reading a missing file names the cause.
-    latest = {incident.id: incident for path in paths for incident in read_alerts(path)}
+    latest: dict[str, Incident] = {}
+    for path in paths:
+        try:
+            for incident in read_alerts(path):
+                # Not by the order of the files: copying them changes their times.
+                if incident.update >= latest.get(incident.id, incident).update:
+                    latest[incident.id] = incident
+        except InputError as error:
+            if path == alerts or len(paths) == 1:
+                raise
+            say(f"{error}. Incidents in that file may be missing")
+    if not latest and alerts.is_file() and alerts.stat().st_size:
+        say(f"{alerts} holds no alert of fedids. If it is Suricata's log, use `fedids scan`")
     return sorted(latest.values(), key=lambda incident: incident.last)
