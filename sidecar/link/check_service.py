@@ -27,7 +27,7 @@ def check_service(config: Config, account: Account) -> Iterator[Finding]:
         )
     yield _check_model(config, account)
     yield _check_writable("alerts", config.alerts, config.alerts.parent, account)
-    yield _check_writable("state", config.state_dir, config.state_dir, account)
+    yield _check_state(config.state_dir, account)
     if config.metrics_address:
         yield _check_metrics(*config.metrics_address)
     else:
@@ -51,6 +51,15 @@ def _check_model(config: Config, account: Account) -> Finding:
         mend = f"chmod a+r {quoted(path)}, and let {account.name} enter the folders above it."
         return Finding("FAIL", "model", f"{account.name} cannot read {path}", mend)
     return Finding("ok", "model", f"{model.id} loads and scores")
+
+
+def _check_state(folder: Path, account: Account) -> Finding:
+    # One run by hand as root leaves files that the service's own user cannot open.
+    for path in sorted([*folder.glob("*.npz"), *folder.glob("*.json")]):
+        if not account.may("r", path) and path.exists():
+            mend = f"chown -R {account.name}: {quoted(folder)}"
+            return Finding("FAIL", "state", f"{account.name} cannot read {path}", mend)
+    return _check_writable("state", folder, folder, account)
 
 
 def _check_writable(subject: str, path: Path, folder: Path, account: Account) -> Finding:

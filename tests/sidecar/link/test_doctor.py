@@ -80,6 +80,15 @@ def test_root_is_told_what_the_services_user_cannot_open():
         assert "nobody may not use" in finding.text and "fedids setup --install" in finding.mend
 
 
+def test_state_that_a_run_as_root_left_is_found():
+    need_root()
+    with tempfile.TemporaryDirectory() as name:
+        os.chown(name, 65534, 65534)
+        Path(name, "checkpoint.npz").touch(0o640)
+        _, report = doctor(name, f"--state-dir={name}")
+    assert report["state"].startswith("FAIL nobody cannot read") and "chown -R nobody:" in report["state"]
+
+
 @pytest.mark.live
 def test_missing_rules_are_found(lab):
     suricata = Suricata(lab)
