@@ -44,10 +44,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
         """The host and port to serve metrics on, or None if they are off."""
         if self.metrics == "off":
             return None
-        found = re.fullmatch(r"(?:\[?([\w.:%-]*)\]?:)?([0-9]{1,5})", self.metrics, re.ASCII)
+        found = re.fullmatch(r"(?:(\[[\w.:%-]+\]|[\w.-]*):)?([0-9]{1,5})", self.metrics, re.ASCII)
         if not found or int(found[2]) > 65535:
             raise ValueError(f'metrics: expected HOST:PORT or "off", got {self.metrics!r}')
-        return found[1] or "127.0.0.1", int(found[2])
+        return (found[1] or "127.0.0.1").strip("[]"), int(found[2])
 
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Config)}
@@ -158,7 +158,10 @@ def _convert(key: str, value: object, folder: Path, origin: str) -> Any:
     def to_path(_: type, text: object) -> Path:
         if not isinstance(text, str) or not text.strip() or "\0" in text:
             raise ValueError("expected a path in quotes")
-        return folder / Path(text.strip()).expanduser()
+        path = folder / Path(text.strip()).expanduser()
+        if re.search("[\ud800-\udfff]", str(path)):  # It could not be saved in the state.
+            raise ValueError("the path is not UTF-8; rename it, or name a link to it")
+        return path
 
     kind = _FIELDS[key].type
     if isinstance(value, str) and kind == tuple[str, ...]:
@@ -177,6 +180,8 @@ def _check(config: Config) -> None:
         raise ValueError(f"block: {unknown[0]!r} is not one of {', '.join(ATTACK_FAMILIES)}")
     if config.block and not config.socket:
         raise ValueError("block: blocking goes through Suricata, so set socket too")
+    if config.eve.name == "-":
+        raise ValueError("eve: the service follows a file; for a pipe, use `fedids scan -`")
     if re.search(r"[*?]", str(config.eve.parent)):
         raise ValueError("eve: only the file's name may be a pattern, not its folder")
     for key, path in (("eve", config.eve), ("alerts", config.alerts)):

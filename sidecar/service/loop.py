@@ -80,17 +80,22 @@ class Service:
         finally:
             if self._link:
                 self._link.stop()
-        say(f"Stopped after {counted(self._decoder.flows, 'flow')}")
+        bad = self._decoder.bad_lines + self._follower.losses.long_lines
+        skipped = f"; {counted(bad, 'unreadable line')} skipped" if bad else ""
+        say(f"Stopped after {counted(self._decoder.flows, 'flow')}{skipped}")
 
     def _take_up(self, position: checkpoint.Position | None) -> None:
         if position:
             self._decoder.logins.waiting = position.refused_logins
         if position and position.pattern == str(self._config.eve):
-            say("Resuming from the saved position")
+            overruled = ", which wins over from_start" if self._config.from_start else ""
+            say(f"Resuming from the saved position{overruled}")
             return
         self._follower.skip_history(self._config.from_start)
         if problem := self._follower.unreadable:
             raise InputError(f"eve: cannot read {problem}")
+        if not (self._config.from_start or self._follower.problem):
+            say("Starting at the end of the log. For what is already in it, use `fedids scan`")
 
     def _step(self) -> bool:
         """One turn. True if more is waiting to be read."""

@@ -21,7 +21,8 @@ class Remarks:
 
     def on_incident(self, incident: Incident) -> None:
         if not incident.update:
-            say(f"Incident {incident.id}: {incident.evidence}")
+            source = "" if incident.many_sources else f" ({incident.label} from {incident.src_ip})"
+            say(f"Incident {incident.id}: {incident.evidence}{source}")
 
     def on_tick(self, losses: Losses) -> None:
         decoder = self._decoder

@@ -47,6 +47,11 @@ def test_every_key_is_an_option_that_wins_over_the_file(tmp_path):
     assert (settings.eve, settings.alerts) == (tmp_path / "logs/eve.json", Path.cwd() / "a.json")
 
 
+def test_a_path_that_could_not_be_saved_is_refused():
+    with pytest.raises(InputError, match=r"--eve: .*not UTF-8"):
+        parse("--eve", "pr\udcfcfung.json")
+
+
 def test_the_installed_file_is_not_mixed_into_a_run_on_other_files(tmp_path, monkeypatch):
     load(tmp_path, 'socket = "/run/suricata.socket"')
     monkeypatch.setattr(config, "DEFAULT_FILE", tmp_path / "fedids.toml")
@@ -98,6 +103,8 @@ def test_metrics_stay_on_loopback_unless_a_host_is_named(tmp_path, value, addres
         ('eve = "/l/eve.json"\nalerts = "/l/eve.json.1"', "alerts: .*never writes"),
         ('state_dir = "/a"\nstate-dir = "/b"', "state-dir: set twice"),
         ('[run]\neve = "/a"', "no sections"),
+        ('eve = "-"', "eve: .*fedids scan -"),
+        ('metrics = "::1"', "metrics: expected HOST:PORT"),
         ('metrics = "localhost"', "metrics: expected HOST:PORT"),
         ('metrics = "localhost:70000"', "metrics: expected HOST:PORT"),
         ('block = ["dos"]', "block: .*set socket"),

@@ -30,11 +30,14 @@ def attackers(alerts):
 def test_a_first_start_begins_at_the_end_and_a_saved_position_beats_from_start(sidecar, log):
     log.write(scan_by(1))
     sidecar.start()
-    log.write(scan_by(2, 10))
+    log.write(b"half a line\n" + scan_by(2, 10))
     sidecar.wait_for_alerts(1)
     assert sidecar.stop() == 0
+    assert "Starting at the end" in sidecar.said and "(port scan from 10.0.0.2)" in sidecar.said
+    assert sidecar.said.endswith("flows; 1 unreadable line skipped\n")
     log.write(scan_by(3, 20))
     sidecar.start("--from-start").wait_for_flows(200)
+    assert "wins over from_start" in sidecar.said
     assert sidecar.stop(signal.SIGINT) == 0
     assert attackers(sidecar.alerts()) == ["10.0.0.2", "10.0.0.3"]
 
