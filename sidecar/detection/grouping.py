@@ -17,11 +17,13 @@ MINUTE = 60 * SECOND
 class Scope(NamedTuple):
     party: str  # Flows with the same address in this field belong together,
     span: int  # unless this long passes without one. Scores add up over the same time.
+    thresholds: int = 1  # How many times the model's threshold they must reach.
 
 
-# A flood is about its victim, because its sources may be many, or forged.
+# A flood is about its victim, because its sources may be many, or forged. It needs more flows,
+# because a dozen harm nobody, and are more often a burst of clients or of their retries.
 SCOPES = {
-    "dos": Scope("dest", 5 * MINUTE),
+    "dos": Scope("dest", 5 * MINUTE, 3),
     "probe": Scope("src", 30 * MINUTE),
     "r2l": Scope("src", 720 * MINUTE),
     "u2r": Scope("src", 30 * MINUTE),
@@ -43,6 +45,8 @@ class Case(msgspec.Struct):
     reports: int = 0
     reported_flows: int = 0
     reported_at: int = 0
+    heard_flows: int = 0
+    heard_at: int = 0  # How far the log had come when its newest flows arrived.
 
 
 class Saved(msgspec.Struct):
@@ -70,8 +74,8 @@ class Grouper:
         rest = self._continue_cases(flagged, labels) if self.cases else flagged
         if not len(rest):
             return
-        summarised = []
-        for opening in sorted(self._find_openings(rest, threshold), key=lambda opening: opening.time):
+        summarised, needed = [], threshold * self.scope.thresholds
+        for opening in sorted(self._find_openings(rest, needed), key=lambda opening: opening.time):
             self._openings = [t for t in self._openings if abs(opening.time - t) < OPENINGS_SPAN]
             if len(self._openings) < MOST_OPENINGS and len(self.cases) < MOST_OPEN:
                 self._openings.append(opening.time)
@@ -150,9 +154,14 @@ class Grouper:
 
     def close(self, earliest: int, latest: int) -> list[Case]:
         """Remove and return the incidents whose last activity lies outside these times."""
-        over = [c for c in self.cases.values() if not earliest - self.scope.span <= c.tally.last <= latest]
-        for case in over:
-            del self.cases[case.party]
+        over = []
+        for case in list(self.cases.values()):
+            # With a long timeout in Suricata, records are old when they come. Closing the incident
+            # while they still do would raise it anew for every batch.
+            if case.tally.flows != case.heard_flows:
+                case.heard_flows, case.heard_at = case.tally.flows, earliest
+            if not earliest - self.scope.span <= max(case.tally.last, case.heard_at) <= latest:
+                over.append(self.cases.pop(case.party))
         closed, self.ended = self.ended + over, []
         return closed
 

@@ -15,6 +15,7 @@ from fedids.sidecar.detection.detector import Detector
 from fedids.sidecar.detection.grouping import MOST_OPENINGS
 from fedids.sidecar.detection.model import Model
 from fedids.sidecar.detection.model_format import Thresholds
+from fedids.sidecar.eve.flows import SECOND
 from fedids.sidecar.features.extractor import typical_end
 from support import records
 from support.records import flow, scan, syn_flood
@@ -100,6 +101,19 @@ def test_one_wrong_timestamp_closes_nothing():
     feed(detector, [flow(3e9)], "portsweep", score=0)
     reports, (incident,) = feed(detector, scan(9, ports=50), "portsweep")
     assert (reports, incident.flows) == ([], 100)
+
+
+def test_an_attack_whose_records_come_an_hour_late_is_one_incident():
+    detector, reports, closed = new_detector(), [], []
+    for second in range(60):
+        late = records.columns([flow(second + n / 20, "10.0.0.66") for n in range(20)])
+        probabilities = np.eye(len(CLASSES), dtype=np.float32)[[CLASS_INDEX["http_flood"]] * len(late)]
+        detector.accumulate(late, probabilities)
+        reports += detector.advance((records.EPOCH + 3600 + second) * SECOND)[0]
+    assert len(reports) == 1
+    for second in (4000, 4001):
+        closed += detector.advance((records.EPOCH + second) * SECOND)[1]
+    assert [incident.flows for incident in closed] == [1200]
 
 
 def test_a_storm_is_summarised_to_its_end():
