@@ -173,6 +173,8 @@ def _check_keyword(word: str, following: str) -> None:
         raise ValueError(f"nothing follows {word!r}")
     if word in ("from", "source", "src") and following in ("port", "ports"):
         raise ValueError("a source port cannot be allowed; `port` is the destination's")
+    if _KEYWORDS[word] in ("from", "to") and _PORTS.fullmatch(following):
+        raise ValueError(f"{following!r} stands where an address belongs; for a port, write port {following}")
 
 
 def _add_word(entry: _Entry, word: str, keyword: str) -> None:

@@ -74,6 +74,7 @@ def test_a_file_reads_the_same_typed_or_saved_from_a_spreadsheet(tmp_path, conte
         ("10.0.0.0 0.0.0.255", "is a mask"),
         ("10.0.0.5 port", "nothing follows 'port'"),
         ("10.0.0.5 source port 53", "source port"),
+        ("from 10 port 22", "where an address belongs"),
         ("any", "would allow everything"),
         ("source,colour", "unknown heading 'colour'"),
     ],
