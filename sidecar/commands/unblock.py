@@ -38,8 +38,9 @@ def main(args: argparse.Namespace) -> None:
         store.leave_pardon(settings.state_dir, address)
     if settings.socket:
         _lift(settings.socket, named, args.all)
+    lifted = "is unblocked" if settings.socket else "is unblocked once the service runs (now: add --socket)"
     for address in addresses:
-        outcome = "is unblocked" if address in blocks else "was not blocked"
+        outcome = lifted if address in blocks else "was not blocked"
         say(f"{address} {outcome}, and is spared for 24 hours.")
     if not addresses:
         _list(blocks)

@@ -2,6 +2,7 @@ import contextlib
 import socket
 import time
 
+import msgspec
 import pytest
 
 from fedids.sidecar.detection.classes import ATTACK_FAMILIES
@@ -10,6 +11,7 @@ from fedids.sidecar.link import datasets, keeper, store
 from fedids.sidecar.link.command_socket import CommandSocket
 from fedids.sidecar.link.datasets import Entry
 from fedids.sidecar.link.keeper import Link
+from fedids.sidecar.link.ledger import Block, Ledger
 from support.incidents import incident, policy
 from support.lab import ATTACKER, ATTACKER6, CLIENTS, Suricata
 from support.programs import run
@@ -186,3 +188,10 @@ def test_unblock_takes_only_addresses(folder, address):
     done = run("fedids", "unblock", "--state-dir", folder, address)
     assert done.returncode == 2 and "not an IP address" in done.stderr
     assert list(folder.iterdir()) == []
+
+
+def test_unblock_without_a_socket_does_not_claim_to_have_told_suricata(folder):
+    ledger = Ledger(blocks={ATTACKER: Block(time.time() + 600, "r2l", "an id")})
+    store.save_ledger(folder, msgspec.json.encode(ledger))
+    assert "once the service runs" in run("fedids", "unblock", "--state-dir", folder, ATTACKER).stderr
+    assert list(store.waiting_pardons(folder)) == [ATTACKER]
