@@ -17,13 +17,11 @@ MINUTE = 60 * SECOND
 class Scope(NamedTuple):
     party: str  # Flows with the same address in this field belong together,
     span: int  # unless this long passes without one. Scores add up over the same time.
-    thresholds: int = 1  # How many times the model's threshold they must reach.
 
 
-# A flood is about its victim, because its sources may be many, or forged. It needs more flows,
-# because a dozen harm nobody, and are more often a burst of clients or of their retries.
+# A flood is about its victim, because its sources may be many, or forged.
 SCOPES = {
-    "dos": Scope("dest", 5 * MINUTE, 3),
+    "dos": Scope("dest", 5 * MINUTE),
     "probe": Scope("src", 30 * MINUTE),
     "r2l": Scope("src", 720 * MINUTE),
     "u2r": Scope("src", 30 * MINUTE),
@@ -74,8 +72,8 @@ class Grouper:
         rest = self._continue_cases(flagged, labels) if self.cases else flagged
         if not len(rest):
             return
-        summarised, needed = [], threshold * self.scope.thresholds
-        for opening in sorted(self._find_openings(rest, needed), key=lambda opening: opening.time):
+        summarised = []
+        for opening in sorted(self._find_openings(rest, threshold), key=lambda opening: opening.time):
             self._openings = [t for t in self._openings if abs(opening.time - t) < OPENINGS_SPAN]
             if len(self._openings) < MOST_OPENINGS and len(self.cases) < MOST_OPEN:
                 self._openings.append(opening.time)
