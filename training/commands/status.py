@@ -42,6 +42,8 @@ def _site(folder: Path, running: bool) -> tuple[str, folders.Record]:
     stopped = "Not running" if site.host else f"Once you have {site.name}.signed.zip"
     contact = standing.contact if running else f"{stopped}: start it with `fedids-train join`."
     lines = [f"Site {site.name}. {contact}"]
+    if standing.problem:
+        lines.append(f"It could not take part: {standing.problem}")
     if judgement := standing.judgement:
         lines += [verdict_line("It", judgement), *standing.notes]
     return "\n".join(lines), standing

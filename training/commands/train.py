@@ -19,7 +19,6 @@ from fedids.training.federation.summary import describe
 MAX_ROUNDS = 500
 _START_SECONDS = 5  # For a coordinator that was started a moment ago.
 _QUIET_SECONDS = 10  # A shorter wait for sites is not worth a message.
-_VERDICT_SECONDS = 300
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +41,8 @@ def main(args: argparse.Namespace) -> None:
             orders.training, orders.rounds = number, args.rounds
     if not args.no_wait:
         _await_rounds(args.dir, number)
-        print(describe(roster.load(args.dir), _await_verdicts(args.dir), running=True))
+        judged = next(latest for latest in _watch(args.dir) if not latest.awaits_verdicts())
+        print(describe(roster.load(args.dir), judged, running=True))
 
 
 def _watch(folder: Path) -> Iterator[Progress]:
@@ -70,12 +70,3 @@ def _await_rounds(folder: Path, number: int) -> None:
             if progress.active:
                 bar.total, bar.n = progress.rounds, progress.rounds - progress.remaining
                 bar.refresh()
-
-
-def _await_verdicts(folder: Path) -> Progress:
-    give_up = time.monotonic() + _VERDICT_SECONDS
-    for progress in _watch(folder):
-        able = {name for name, site in progress.sites.items() if site.condition in ("idle", "ready")}
-        if progress.active or able <= progress.judgements().keys() or time.monotonic() > give_up:
-            break
-    return progress

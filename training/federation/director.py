@@ -71,7 +71,8 @@ class Director:
                 self.state.save(self._history.state_file)
                 say(f"{name} is readmitted.")
         progress = self._progress
-        if progress.active:
+        # A new training withdraws the last model, and the verdicts on that decide where it starts from.
+        if progress.active or progress.awaits_verdicts():
             return
         if orders.training > progress.training:
             self._begin(orders.rounds or self._usual.rounds)

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from ipaddress import AddressValueError, IPv4Address
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ from fedids.training.federation.standing import STANDING_FILE
 
 SITE_FILE = "site.json"
 MAX_BYTES = 1 << 20  # Of a request or an approval, unpacked.
+_DNS_NAME = re.compile(r"([a-z0-9][a-z0-9-]*\.)*(?![0-9]+$)[a-z0-9]([a-z0-9-]*[a-z0-9])?")
 
 Manifest = TypeVar("Manifest")
 
@@ -51,8 +53,7 @@ class _Approval(msgspec.Struct):
 
 
 def found(folder: Path, host: str, port: int, seed: int, start_model: bytes) -> Roster:
-    if len(host) > 64 or not re.fullmatch(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?", host):
-        raise InputError(f"--host takes a DNS name of up to 64 characters or an IPv4 address, not {host!r}")
+    _check_host(host)
     if not 0 < port < 65536:
         raise InputError(f"--port must be from 1 to 65535, not {port}")
     if folder.exists() and any(folder.iterdir()):
@@ -71,6 +72,18 @@ def found(folder: Path, host: str, port: int, seed: int, start_model: bytes) -> 
     start_model_path(folder).write_bytes(start_model)
     folders.write(folder / roster.FILE, made)
     return made
+
+
+def _check_host(host: str) -> None:
+    """It goes into every certificate, so a slip cannot be mended later."""
+    try:
+        if IPv4Address(host).is_unspecified:
+            raise InputError(f"--host is the address that sites dial, not one to listen on such as {host}")
+    except AddressValueError:
+        if len(host) > 64 or not _DNS_NAME.fullmatch(host):
+            raise InputError(
+                f"--host takes a DNS name of up to 64 characters or an IPv4 address, not {host!r}"
+            ) from None
 
 
 def start_model_path(folder: Path) -> Path:

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from fedids.sidecar.terminal import say
 from fedids.training.federation import wire
 from fedids.training.federation.edition import edition
@@ -99,7 +101,7 @@ class Hub:
                 peer.presence = presence = self._greet(name, wire.Hello(self._edition, self._training))
                 offer = self._offer
                 fits = presence and presence.condition != "on another version"
-                if offer and presence and fits and presence.offered != offer.round:
+                if offer and presence and fits and presence.offered != offer.mark:
                     peer.presence = self._greet(name, offer)
             else:
                 peer.presence, peer.rests_until = None, 0.0
@@ -108,4 +110,7 @@ class Hub:
     def _greet(self, name: str, request: wire.Request) -> wire.Presence | None:
         content = self._transport.ask(name, pack(request), self._patience)
         answer = wire.read_answer(content) if content else None
-        return answer if isinstance(answer, wire.Presence) else None
+        if not isinstance(answer, wire.Presence):
+            return None
+        offer = self._offer
+        return answer if offer and answer.offered == offer.mark else replace(answer, judgement=None)

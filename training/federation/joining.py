@@ -33,8 +33,9 @@ def take_part(folder: Path, site: Identity, participant: Participant) -> None:
                 participant.note_contact(news)
             time.sleep(0.2)
         if client.turned_away:
-            participant.note_contact("The coordinator has revoked this site.")
-            raise InputError(f"the coordinator has revoked {site.name}; ask its administrator")
+            problem = f"the coordinator has revoked {site.name}; ask its administrator"
+            participant.note_problem(problem)
+            raise InputError(problem)
     # NVFlare gives up if the coordinator goes away during the handshake, and cannot start twice.
     time.sleep(2)
     os.chdir(began_in)

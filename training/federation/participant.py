@@ -1,6 +1,7 @@
 """A site's part in a federation. All that it ever sends is what `answer` returns."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from fedids.sidecar.errors import Failure
@@ -28,7 +29,7 @@ class Participant:
         self._folder, self._name, self._install = folder, name, install
         self._standing = read_standing(folder)
         self._training: int | None = None  # The one that is under way,
-        self._read_for: int | None = None  # and the one for which the logs were last read.
+        self._read_for: int | None = None  # and the one for which the logs have been read.
         self._dataset: Dataset | None = None
         self._prepared: tuple[object, Site, Site] | None = None
         self._offer: wire.Offer | None = None
@@ -40,12 +41,13 @@ class Participant:
         if isinstance(request, wire.Hello):
             self.coordinator_edition = request.edition
             self._training = request.training if request.edition == edition() else None
-        elif isinstance(request, wire.Offer) and request.round != self._offered():
+        elif isinstance(request, wire.Offer) and request.mark != self._offered():
             self._offer = request
         elif isinstance(request, wire.Turn) and self._condition() == "ready" and self._dataset:
             return pack(self._take_turn(request, self._dataset))
         condition = self._condition() if request else "on another version"
-        return pack(wire.Presence(condition, self._training, self._offered(), self._standing.judgement))
+        judgement = None if self._offer else self._standing.judgement
+        return pack(wire.Presence(condition, self._training, self._offered(), judgement))
 
     def work(self) -> None:
         training, offer = self._training, self._offer
@@ -58,18 +60,23 @@ class Participant:
         except (Failure, OSError) as error:
             say(f"This site cannot take part: {error}")
             self._dataset, self._retry_at = None, time.monotonic() + _RETRY_SECONDS
-        self._read_for = training or self._read_for
+            self.note_problem(str(error))
+        self._read_for = training
 
     def note_contact(self, news: str) -> None:
         self._standing.contact = news
         self._save()
 
+    def note_problem(self, problem: str) -> None:
+        self._standing.problem = problem
+        with suppress(OSError):  # The problem may be a full disk.
+            self._save()
+
     def _save(self) -> None:
         folders.write(self._folder / STANDING_FILE, self._standing)
 
     def _offered(self) -> int:
-        latest = self._offer or self._standing.judgement
-        return latest.round if latest else 0
+        return (self._offer or self._standing).mark
 
     def _condition(self) -> Condition:
         if self.coordinator_edition != edition():
@@ -85,10 +92,12 @@ class Participant:
         dataset = refresh(self._folder, model_in_service(self._folder, remembered(self._folder)))
         say(counts_table(dataset))
         self._dataset, self._prepared = dataset, None
+        self.note_problem("")
 
     def _consider(self, offer: wire.Offer, dataset: Dataset) -> None:
         outcome = rollout.consider(self._folder, offer, dataset, self._install)
         self._standing.judgement, self._standing.notes = outcome.judgement, outcome.notes
+        self._standing.mark = offer.mark
         if self._offer is offer:
             self._offer = None
         self._save()

@@ -1,5 +1,6 @@
 """The two records through which commands talk with a running coordinator: orders in, progress out."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from fedids.training.federation import folders
 
 PROGRESS_FILE, ORDERS_FILE = "progress.json", "orders.json"
 MAX_REASONS = 20
+_VERDICT_SECONDS = 300
 
 Condition = Literal["idle", "reading its logs", "ready", "without data", "on another version"]
 _Share = Annotated[float, Meta(ge=0, le=1)]
@@ -59,6 +61,12 @@ class Progress(folders.Record):
         """Of the latest model."""
         found = {name: site.judgement for name, site in self.sites.items()}
         return {name: one for name, one in found.items() if one and one.round == self.round}
+
+    def awaits_verdicts(self) -> bool:
+        """Whether a site is still testing the model that has just been finished."""
+        able = {name for name, site in self.sites.items() if site.condition in ("idle", "ready")}
+        is_fresh = not self.active and 0 <= time.time() - self.round_ended < _VERDICT_SECONDS
+        return is_fresh and not able <= self.judgements().keys()
 
 
 class Orders(folders.Record):

@@ -52,6 +52,8 @@ class Roster(folders.Record):
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name):
         raise InputError(f"{name[:50]!r} cannot name a site: use up to 40 small letters, digits and hyphens")
+    if name == "name":
+        raise InputError("put the site's own name in place of NAME, such as lab")
     if name in _RESERVED:
         raise InputError(f"the name {name!r} is reserved; choose another")
 

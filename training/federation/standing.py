@@ -12,7 +12,9 @@ STANDING_FILE, ACCEPTED_FILE = "standing.json", "accepted.onnx"
 
 class Standing(folders.Record):
     contact: str = ""  # The latest news of the connection.
+    problem: str = ""  # Why the site cannot take part. It can name hosts and files, and is never sent.
     judgement: Judgement | None = None  # A model is tested once, so one that was rolled back stays out.
+    mark: int = 0  # Of the offer that was judged.
     # What came of it. These can name hosts, and are never sent.
     notes: list[str] = msgspec.field(default_factory=list)
 

@@ -3,6 +3,7 @@
 They are typed MessagePack records of numbers, short texts and float32 arrays. None can name code or a file.
 """
 
+import zlib
 from typing import Annotated, Any
 
 import msgspec
@@ -37,12 +38,17 @@ class Offer(msgspec.Struct, tag=True, frozen=True):
     weights: Weights
     round: int
 
+    @property
+    def mark(self) -> int:
+        """The round alone will not do: a coordinator that is restored from a backup repeats numbers."""
+        return self.round << 32 | zlib.crc32(self.weights.tobytes())
+
 
 class Presence(msgspec.Struct, tag=True, frozen=True):
     condition: Condition
     training: int | None = None  # The one that the condition is about.
-    offered: int = 0  # The round of the last model that it received.
-    judgement: Judgement | None = None
+    offered: int = 0  # The mark of the last model that it received,
+    judgement: Judgement | None = None  # and what it made of that one.
 
 
 class Result(msgspec.Struct, tag=True, frozen=True):

@@ -1,5 +1,7 @@
 """The coordinator's loop, with sites that do as each test says. No sockets are involved."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -24,7 +26,7 @@ class Sites:
         self.folder, self.director = folder, None
         self.connected, self.reasons = {"a", "b", "c"}, []
         self.turn_answers, self.conditions, self.turns, self.offers = {}, {}, [], {}
-        self.training = None
+        self.training, self.judgements, self.still_testing = None, {}, set()
 
     def is_connected(self, site):
         return site in self.connected
@@ -36,10 +38,11 @@ class Sites:
             return self.turn_answers.get(site, nudge)(request)
         if isinstance(request, wire.Offer):
             self.offers[site] = request
+            self.judgements[site] = Judgement(request.round, not self.reasons, self.reasons, {})
         else:
             self.training = request.training
-        offered = self.offers[site].round if site in self.offers else 0
-        judgement = Judgement(offered, not self.reasons, self.reasons, {}) if offered else None
+        offered = self.offers[site].mark if site in self.offers else 0
+        judgement = None if site in self.still_testing else self.judgements.get(site)
         return pack(wire.Presence(self.conditions.get(site, "ready"), self.training, offered, judgement))
 
     def start(self, patience=PATIENCE, every=None):
@@ -184,3 +187,31 @@ def test_after_a_refusal_a_quarantined_sites_influence_does_not_come_back(steps,
     refusal = SiteProgress(judgement=Judgement(5, False, [], {}))
     progress = Progress(first_round=3, base_round=2, round=5, sites={"a": refusal})
     assert lineage.next_base(progress, state) == base
+
+
+def test_a_training_that_outlasts_the_schedule_is_tested_before_the_next_begins(sites):
+    sites.start(every=3600)
+    sites.order(1)
+    sites.conditions["c"] = "reading its logs"
+    sites.run_until(lambda p: p.active)
+    sites.director.journal.progress.began -= 3600
+    sites.conditions, sites.still_testing = {}, {"c"}
+    sites.run_until(lambda p: p.round)
+    sites.director.step()
+    assert read_progress(sites.folder).training == 1
+    sites.still_testing = set()
+    assert sites.run_until(lambda p: p.training == 2).sites["c"].judgement.round == 1
+
+
+def test_after_a_backup_is_restored_a_verdict_on_the_lost_model_does_not_count(sites, tmp_path_factory):
+    backup = shutil.copytree(sites.folder, tmp_path_factory.mktemp("backup") / "coordinator")
+    sites.start()
+    sites.train(1)
+    sites.run_until(lambda p: len(p.judgements()) == 3)
+    sites.folder, sites.reasons = backup, ["it is worse"]
+    sites.turn_answers = dict.fromkeys("abc", lambda turn: pack(wire.Result(Update(turn.weights / 500, 9))))
+    sites.start()
+    sites.train(1)
+    progress = sites.run_until(lambda p: len(p.judgements()) == 3)
+    assert not any(one.accepted for one in progress.judgements().values())
+    np.testing.assert_allclose(sites.offers["a"].weights, sites.director.state.weights, atol=1e-6)

@@ -48,6 +48,10 @@ def test_enrolling_again_keeps_the_key_however_the_fingerprint_is_typed(federati
     [
         ("init --host localhost --dir coordinator", "is not empty"),
         ("init --host localhost:8002 --dir new", "--host takes a DNS name"),
+        ("init --host 10.0.0.300 --dir new", "--host takes a DNS name"),
+        ("init --host a..example.org --dir new", "--host takes a DNS name"),
+        ("init --host 0.0.0.0 --dir new", "the address that sites dial"),
+        ("enrol NAME --federation 00 --dir new", "in place of NAME"),
         ("init --host localhost --port 0 --dir new", "--port must be"),
         ("init --host localhost --model lab.signed.zip --dir new", "cannot use the model"),
         ("enrol ../lab --federation 00 --dir new", "cannot name a site"),

@@ -293,6 +293,7 @@ def test_a_revoked_site_is_thrown_out_and_stays_out(federation, third):
     assert "has revoked rogue" in federation.said("rogue")
     again = run("fedids-train", "join", "--dir", federation.root / "rogue", timeout=PATIENCE)
     assert (again.returncode, "has revoked rogue" in again.stderr) == (2, True)
+    assert "has revoked rogue" in federation.command("status", "--dir", "rogue")
     assert re.search(r"^rogue +revoked", federation.order("status"), re.MULTILINE)
 
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from fedids.sidecar.detection.classes import NORMAL
 from fedids.sidecar.detection.model import BUNDLED, Model
 from fedids.sidecar.service import model_store
-from fedids.training.federation import wire
+from fedids.training.federation import folders, wire
 from fedids.training.federation.edition import edition
+from fedids.training.federation.enrolment import SITE_FILE, Identity
 from fedids.training.federation.participant import Participant
 from fedids.training.federation.progress import Judgement
 from fedids.training.learning.local import Update
@@ -57,6 +58,24 @@ def test_a_model_that_was_rolled_back_is_not_installed_again(folder):
     assert model_store.roll_back(state_dir).id == Model(folder / "accepted.onnx").id
     assert judge(Participant(folder, "lab", install=True), START.weights).accepted
     assert not model_store.installed(state_dir)
+
+
+def test_another_model_under_a_round_number_that_was_judged_is_tested_too(folder):
+    assert judge(Participant(folder, "lab", install=True), START.weights).accepted
+    site = Participant(folder, "lab", install=True)
+    assert ask(site, wire.Offer(START.architecture, START.weights * np.nan, 9)).judgement is None
+    assert not judge(site, START.weights * np.nan).accepted
+
+
+def test_status_says_why_the_site_sits_out_until_that_is_mended(folder):
+    folders.write(folder / SITE_FILE, Identity(name="lab", federation=""))
+    site = Participant(folder, "lab", install=True)
+    for training, kind in enumerate(("no-such-kind", "clean"), 1):
+        (folder / "labels.csv").write_text(f"label,source\n{kind},10.0.0.1\n")
+        ask(site, wire.Hello(edition(), training))
+        site.work()
+        status = run("fedids-train", "status", "--dir", folder).stdout
+        assert status.startswith("Site lab.") and ("labels.csv" in status) == (kind != "clean")
 
 
 def test_without_installing_it_says_how_to(folder, capsys):
