@@ -1,7 +1,8 @@
 """Write made-up traffic to stdout, as Suricata would log it.
 
 The traffic is that of a busy network: browsing, servers, monitoring, peer-to-peer and more.
-Each attack that you add is named on stderr. Nothing is sent on any network.
+Each attack that you add is named on stderr, and may outlast --minutes.
+Nothing is sent on any network.
 
     fedids-train generate --minutes 10 --attack port-scan | fedids scan -
 """
