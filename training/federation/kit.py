@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from fedids.sidecar.errors import Failure
+from fedids.sidecar.errors import Failure, InputError
 
 PROJECT = "fedids"
 VALID_DAYS = 3650
@@ -46,6 +46,9 @@ def request_path(folder: Path, name: str) -> Path:
 
 
 def sign(folder: Path, request: Path, approval: Path) -> None:
+    for name in ("rootCA.key", "rootCA.pem", "ca.json", "profile.yaml"):
+        if not os.access(path := folder / "authority" / name, os.R_OK):
+            raise InputError(f"cannot read {path}, which signing needs; restore it from a backup")
     authority = "-c", folder / "authority", "--profile", _profile(folder), "--valid-days", VALID_DAYS
     _nvflare("cert", "approve", request, *authority, "--out", approval, "--force")
 

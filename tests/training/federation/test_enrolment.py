@@ -90,6 +90,13 @@ def test_a_revoked_name_is_not_approved_again(federation, tmp_path):
         enrolment.approve(folder, federation.root / "lab.request.zip", tmp_path)
 
 
+def test_a_missing_signing_key_is_not_blamed_on_the_request(federation, tmp_path):
+    folder = shutil.copytree(federation.folder, tmp_path / "copy")
+    (folder / "authority" / "rootCA.key").unlink()
+    with pytest.raises(InputError, match=r"cannot read .*rootCA\.key"):
+        enrolment.approve(folder, federation.root / "lab.request.zip", tmp_path)
+
+
 def test_only_a_sites_certificate_is_ever_signed(federation, tmp_path):
     kit.make_key(tmp_path, "hr", "server")
     with pytest.raises(InputError, match="more than a site's rights"):
