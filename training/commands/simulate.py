@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="cut at each end by trimmed-mean; default: 0.2",
     )
     add("--detector", choices=DETECTORS, help="default: fldetector")
-    add("--no-clip", action="store_true", help="do not shorten updates to the median length")
+    add("--no-clip", action="store_true", help="do not shorten unusually long updates")
     add("--no-scheduler", action="store_true", help="give every site its full weight at once")
     add("--no-hessian", action="store_true", help="predict that each site repeats its last update")
     add("--absence", type=_number(float, 0, 0.9), default=0.0, metavar="X", help="chance of missing a round")

@@ -22,11 +22,10 @@ _CONFIG = (
 
 def model_of(state: State) -> bytes:
     """The state's model as an ONNX file."""
-    sites = sorted(state.members)
-    provenance = {"rounds": state.step, "sites": len(sites), "recipe": state.settings.recipe}
-    return export(
-        state.settings.architecture, state.weights, f"federated-{state.step}", provenance=provenance
-    )
+    settings = state.settings
+    provenance = {"rounds": state.step, "sites": len(state.members), "recipe": settings.recipe}
+    name = f"federated-{state.step}"
+    return export(settings.architecture, state.weights, name, settings.thresholds, provenance)
 
 
 class History:

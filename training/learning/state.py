@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from fedids.sidecar.atomic import replacing
+from fedids.sidecar.detection.model_format import Thresholds
 from fedids.sidecar.errors import InputError
 from fedids.training.choices import Aggregator, Detector
 from fedids.training.learning.local import Recipe
@@ -36,6 +37,7 @@ class Settings(msgspec.Struct, frozen=True):
     detector: Detector = "fldetector"
     hessian: bool = True
     scheduler: bool = True
+    thresholds: Thresholds = Thresholds()  # For the exported model.
     trusted_rows: Annotated[int, Meta(ge=100, le=1_000_000)] = 4000
 
 

@@ -48,6 +48,9 @@ def start(args: Namespace, data: Data) -> State:
         hessian=not args.no_hessian,
         **_given(rounds=args.rounds, aggregator=args.aggregator, trim=args.trim, detector=args.detector),
     )
+    for option, number in ("--attack-start", args.attack_start), ("--newcomer", args.newcomer):
+        if number and number > settings.rounds:
+            raise InputError(f"{option} {number} is after the last round, {settings.rounds}")
     if args.trim and settings.aggregator != "trimmed-mean":
         raise InputError("--trim needs --aggregator trimmed-mean")
     if shortage := too_few(settings.aggregator, len(data.sites), settings.trim):
@@ -67,7 +70,8 @@ def _starting_point(args: Namespace, data: Data) -> tuple[Settings, Weights | No
     trained = read_model(path.read_bytes())
     if any(rows.labels.max() >= trained.architecture.classes for rows in data.sites.values()):
         raise InputError(f"the data has classes that {path} lacks; start from another model")
-    return continuing(trained.architecture), trained.weights
+    settings = msgspec.structs.replace(continuing(trained.architecture), thresholds=trained.info.thresholds)
+    return settings, trained.weights
 
 
 def scenario(args: Namespace, data: Data) -> Scenario:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from fedids.sidecar.detection.classes import NORMAL
 from fedids.sidecar.errors import InputError
 from fedids.sidecar.terminal import say
 from fedids.training import nslkdd
@@ -70,7 +71,7 @@ def site_datasets(folders: Sequence[Path]) -> Data:
     return Data(
         "their own traffic",
         {name: dataset.train for name, dataset in datasets.items()},
-        "the sites' held-out flows",
+        "the sites' held-out flows" + ("" if (test.labels != NORMAL).any() else ", which include no attack"),
         test,
         chances={name: dataset.chances for name, dataset in datasets.items()},
     )

@@ -118,6 +118,7 @@ def test_folders_of_dataset_are_sites(tmp_path, train):
         == 0
     )
     assert report(tmp_path / "run")["sites"] == ["it", "lab"]
+    assert "no attack" in report(tmp_path / "run")["tested_on"]
     assert report(tmp_path / "run")["test"]["false_alarm_rate"] < 0.1
 
 
@@ -128,6 +129,7 @@ def test_folders_of_dataset_are_sites(tmp_path, train):
         ("--malicious 2", "--attack"),
         ("--attack noise --malicious 5", "must be honest"),
         ("--split iid --skew 1", "--split skewed"),
+        ("--rounds 3 --newcomer 4", "after the last round"),
         ("--sites 1000", "too few"),
         ("--data nowhere", "does not exist"),
         ("--data .", "KDDTrain+"),
