@@ -116,7 +116,7 @@ def lone_type(bench: Bench) -> None:
 
 
 def newcomer(bench: Bench) -> None:
-    """Fall in the old sites' DoS F1 after a site with ten times their rows and no DoS joins (three seeds)"""
+    """Fall in the old sites' DoS F1 after a site ten times as large, with no DoS, joins (three seeds)"""
 
     def falls(seed, **changes):
         rows, held = hold_out(bench.train.rows, seed)
