@@ -26,7 +26,7 @@ _ATTACKS = {actor.__name__.replace("_", "-"): actor for actor in ATTACKS}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--minutes", type=float, default=10, help="length of the traffic (default: 10)")
+    parser.add_argument("--minutes", type=float, default=10, help="of ordinary traffic (default: 10)")
     parser.add_argument("--rate", type=float, default=50, help="ordinary flows a second (default: 50)")
     parser.add_argument(
         "--attack",
