@@ -28,8 +28,9 @@ class Director:
         self._history = History(folder)
         self.state = self._history.resume() or self._first_state()
         # The sites train as this version does, whichever one saved the state.
-        self._usual = continuing(self.state.settings.architecture, self.state.settings.seed)
-        self.state.settings = replace(self._usual, rounds=self.state.settings.rounds)
+        saved = self.state.settings
+        self._usual = continuing(saved.architecture, saved.seed)
+        self.state.settings = replace(self._usual, rounds=saved.rounds, thresholds=saved.thresholds)
         self._coordinator = Coordinator(self.state, trusted_for(self._usual))
         self.journal = Journal(folder, self.state)
         self._progress = self.journal.progress
@@ -61,8 +62,8 @@ class Director:
 
     def _first_state(self) -> State:
         first = lineage.model_after(self._folder, 0)
-        seed = roster.load(self._folder).seed
-        return State.start(continuing(first.architecture, seed), first.weights)
+        settings = continuing(first.architecture, roster.load(self._folder).seed)
+        return State.start(replace(settings, thresholds=first.info.thresholds), first.weights)
 
     def _obey(self, orders: Orders) -> None:
         for name, removal in list(self.state.quarantined.items()):

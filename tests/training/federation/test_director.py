@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from fedids.sidecar.detection.model import BUNDLED
+from fedids.sidecar.detection.model_format import Thresholds
 from fedids.training.federation import folders, hub, lineage, roster, wire
 from fedids.training.federation.director import Director
 from fedids.training.federation.enrolment import start_model_path
 from fedids.training.federation.progress import Judgement, Progress, SiteProgress, ordering, read_progress
 from fedids.training.federation.summary import describe
 from fedids.training.learning.local import Update
+from fedids.training.learning.onnx_file import export, read_model
 from fedids.training.learning.state import Round, Settings, State, pack
 from support.federation import PATIENCE
 from support.sidecar import wait_for
@@ -215,3 +217,11 @@ def test_after_a_backup_is_restored_a_verdict_on_the_lost_model_does_not_count(s
     progress = sites.run_until(lambda p: len(p.judgements()) == 3)
     assert not any(one.accepted for one in progress.judgements().values())
     np.testing.assert_allclose(sites.offers["a"].weights, sites.director.state.weights, atol=1e-6)
+
+
+def test_the_history_keeps_the_thresholds_of_the_first_model(sites):
+    first, thresholds = read_model(BUNDLED.read_bytes()), Thresholds(flow=0.7)
+    start_model_path(sites.folder).write_bytes(export(first.architecture, first.weights, "own", thresholds))
+    sites.start()
+    sites.train(1)
+    assert lineage.model_after(sites.folder, 1).info.thresholds == thresholds
