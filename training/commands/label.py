@@ -17,6 +17,7 @@ examples:
 """
 
 import argparse
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from fedids.sidecar.service.locks import editing
 from fedids.sidecar.terminal import counted, say
 from fedids.training.federation import folders
 
+_CLEAN_AHEAD_SECONDS = 2 * 86400  # Enough for 'until today' in any time zone.
 _SCOPE = {
     "source": ("HOST", "the address or network that opened the connections"),
     "destination": ("HOST", "the address or network that they went to"),
@@ -64,6 +66,8 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[str, str]:
+    from fedids.sidecar.detection.classes import NORMAL
+    from fedids.sidecar.eve.flows import SECOND
     from fedids.training.labelling.kinds import parse_kind
     from fedids.training.labelling.label import Label
     from fedids.training.labelling.periods import time_text
@@ -75,6 +79,11 @@ def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[st
         if empty := [name for name, text in scope.items() if not text.strip()]:
             raise ValueError(f"--{empty[0]} is empty; leave it out to mean any")
         label = Label.parse({"label": kind, **scope})
+        if not scope:
+            raise ValueError(f"'{kind}' needs a host, a port or a period, or it would cover every flow")
+        is_ahead = label.last / SECOND > time.time() + _CLEAN_AHEAD_SECONDS
+        if label.kind == NORMAL and not label.names_hosts and is_ahead:
+            raise ValueError(f"'{scope['until']}' is in the future, and any attack until then would be clean")
     except ValueError as error:
         raise InputError(str(error)) from error
     # In UTC, the file means the same on any machine.

@@ -22,7 +22,8 @@ def counts_table(dataset: Dataset) -> str:
     lines += [f"Left out: {counted(flows, 'flow')} {why}." for why, flows in summary.left_out.items()]
     if summary.idle_lines:
         numbers = ", ".join(map(str, summary.idle_lines[:20])) + ", ..." * (len(summary.idle_lines) > 20)
-        lines.append(f"No flow matches {LABELS_FILE}, line {numbers}: check its hosts, times and time zone.")
+        where = f"line{'s' * (len(summary.idle_lines) > 1)} {numbers}"
+        lines.append(f"No flow matches {LABELS_FILE}, {where}: check the hosts, times and time zone.")
     return "\n".join(lines)
 
 
