@@ -31,6 +31,8 @@ UNLABELLED_ALLOWANCE, LABELLED_ALLOWANCE, REFERENCE_ALLOWANCE = 0.002, 0.05, 0.0
 STANDARD_ERRORS = 2.5  # More than the usual 2, because about twenty groups each have their chance to fail.
 # Of the reference attacks that the bundled model finds. Small losses cannot add up beyond this.
 FLOOR = 0.95
+# The share of ordinary reference activities that may alert beyond the bundled model's, for the same reason.
+CEILING = 0.02
 
 
 class Verdict(NamedTuple):
@@ -86,6 +88,7 @@ def judge(candidate: Model, in_service: Model, dataset: Dataset) -> Verdict:
     noisier = list(own.loss("unlabelled flows of this site", presumed, UNLABELLED_ALLOWANCE))
     reasons = [
         *_below_floor(after[labels != NORMAL], bundled[labels != NORMAL]),
+        *_above_ceiling(after[labels == NORMAL], bundled[labels == NORMAL]),
         *reference.attack_losses("reference {} attacks", REFERENCE_ALLOWANCE),
         *reference.loss("ordinary reference activities", labels == NORMAL, REFERENCE_ALLOWANCE),
         *own.attack_losses("{} flows of this site", LABELLED_ALLOWANCE),
@@ -128,6 +131,14 @@ def _accused(model: Model, examples: Examples) -> Labels:
 def _below_floor(found: Mask, by_bundled: Mask) -> Iterator[str]:
     if found.sum() < FLOOR * by_bundled.sum():
         yield f"it finds {found.sum()} reference attacks, where the bundled model finds {by_bundled.sum()}"
+
+
+def _above_ceiling(alerted: Mask, by_bundled: Mask) -> Iterator[str]:
+    if alerted.mean() > by_bundled.mean() + CEILING:
+        yield (
+            f"it alerts on {alerted.sum()} ordinary reference activities, "
+            f"where the bundled model alerts on {by_bundled.sum()}"
+        )
 
 
 def _newly_flagged(candidate: Model, dataset: Dataset) -> list[str]:

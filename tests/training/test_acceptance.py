@@ -98,7 +98,9 @@ def test_a_model_that_lost_one_kind_of_attack_fails(changed):
 
 
 def test_a_model_that_alerts_on_everything_fails(changed):
-    assert "ordinary reference activities" in reasons(changed(bias={"normal": -1000}), Model())
+    noisy = changed(bias={"normal": -1000})
+    assert "ordinary reference activities, against" in reasons(noisy, Model())
+    assert "where the bundled model alerts on" in reasons(noisy, noisy)
 
 
 def test_new_flags_on_the_sites_traffic_fail_and_only_the_advice_names_the_host(changed):
