@@ -4,7 +4,9 @@ from typing import Literal, get_args
 
 Aggregator = Literal["fedavg", "trimmed-mean", "median", "krum", "fltrust"]
 Detector = Literal["fldetector", "fldetector-paper", "none"]
-AttackKind = Literal["sign-flip", "trim", "scaling", "backdoor", "label-flip", "all-normal", "noise", "adaptive"]
+AttackKind = Literal[
+    "sign-flip", "trim", "scaling", "backdoor", "label-flip", "all-normal", "noise", "adaptive"
+]
 
 AGGREGATORS: tuple[Aggregator, ...] = get_args(Aggregator)
 DETECTORS: tuple[Detector, ...] = get_args(Detector)
