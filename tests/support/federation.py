@@ -19,7 +19,7 @@ from fedids.training.federation.progress import read_progress
 from support.programs import BIN, run
 from support.sidecar import wait_for
 
-PATIENCE = 600  # Seconds. Nothing here should end by a timeout, however busy the machine is.
+PATIENCE = 300  # Seconds. Nothing here should end by a timeout, however busy the machine is.
 
 
 def free_port():
