@@ -110,10 +110,11 @@ class Hub:
     def _greet(self, name: str, request: wire.Request) -> wire.Presence | None:
         # A site that has just restarted is connected before it is registered, and an answer from that
         # moment is dropped. Greetings may be repeated, so none is awaited for long at first.
-        content, left, seconds = None, self._patience, 2 * HELLO_SECONDS
-        while not content and left > 0 and self._transport.is_connected(name):
-            content = self._transport.ask(name, pack(request), min(seconds, left))
+        left, seconds = self._patience, 2 * HELLO_SECONDS
+        while not (content := self._transport.ask(name, pack(request), min(seconds, left))):
             left, seconds = left - seconds, 2 * seconds
+            if left <= 0 or not self._transport.is_connected(name):
+                break
         answer = wire.read_answer(content) if content else None
         if not isinstance(answer, wire.Presence):
             return None
