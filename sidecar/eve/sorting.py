@@ -1,5 +1,6 @@
 """Sorting any number of records in bounded memory, through a temporary file."""
 
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO
@@ -23,12 +24,12 @@ def sort_batches(
 ) -> Iterator[Records]:
     """All records by the field `key`, in batches of about BATCH. `in_order` sorts one array."""
     with SpooledTemporaryFile(RUN_BYTES // 2) as file:
-        pages, dtype = [], None
+        pages, dtype = _Pages(file), None
         for run in _runs(batches):
-            pages.append(_write_run(file, run.take(np.argsort(run[key])), key))
+            pages.write(run.take(np.argsort(run[key])), key)
             dtype = run.dtype
         if dtype is not None:
-            yield from _merge(file, np.concatenate(pages), dtype, key, in_order)
+            yield from _merge(pages, dtype, key, in_order)
 
 
 def _runs(batches: Iterable[Records]) -> Iterator[Records]:
@@ -44,42 +45,45 @@ def _runs(batches: Iterable[Records]) -> Iterator[Records]:
         yield join(held)
 
 
-def _write_run(file: IO[bytes], run: Records, key: str) -> NDArray[np.int64]:
-    """Store a sorted run, and return the lowest key, the offset and the size of each of its pages."""
-    firsts = np.arange(0, len(run), PAGE)
-    sizes = np.minimum(len(run) - firsts, PAGE) * run.itemsize
-    pages = np.column_stack([run[key][firsts], file.tell() + firsts * run.itemsize, sizes])
-    try:
-        file.write(run.view(np.uint8).data)
-        file.flush()
-    except OSError as error:
-        where = f"{gettempdir()}: {error.strerror}"
-        raise Failure(f"cannot sort the log in {where}. Set TMPDIR to a folder with more room.") from error
-    return pages
+class _Pages:
+    """Sorted runs in a file, with the lowest key and the offset of each page."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._offsets = file, array("q", [0])
+        self.keys = array("q")
+
+    def write(self, run: Records, key: str) -> None:
+        self.keys.extend(run[key][::PAGE].tolist())
+        ends = np.minimum(np.arange(PAGE, len(run) + PAGE, PAGE), len(run))
+        self._offsets.extend((self._offsets[-1] + ends * run.itemsize).tolist())
+        try:
+            self._file.write(run.view(np.uint8).data)
+            self._file.flush()
+        except OSError as error:
+            where = f"{gettempdir()}: {error.strerror}"
+            raise Failure(
+                f"cannot sort the log in {where}. Set TMPDIR to a folder with more room."
+            ) from error
+
+    def read(self, page: int) -> bytes:
+        self._file.seek(self._offsets[page])
+        return self._file.read(self._offsets[page + 1] - self._offsets[page])
 
 
 def _merge(
-    file: IO[bytes],
-    pages: NDArray[np.int64],
-    dtype: np.dtype[np.void],
-    key: str,
-    in_order: Callable[[Records], Records],
+    pages: _Pages, dtype: np.dtype[np.void], key: str, in_order: Callable[[Records], Records]
 ) -> Iterator[Records]:
     """Read pages by their lowest key. Whatever lies below the next unread page is in its place."""
-    pages = pages[np.argsort(pages[:, 0], kind="stable")]
+    order = np.argsort(np.frombuffer(pages.keys, np.int64), kind="stable")
     held, read = np.empty(0, dtype), 0
-    while read < len(pages):
-        step = pages[read : read + max(BATCH, len(held)) // PAGE]
+    while read < len(order):
+        step = order[read : read + max(BATCH, len(held) // 4) // PAGE].tolist()
         read += len(step)
-        held = in_order(join([held, np.frombuffer(b"".join(_read_pages(file, step)), dtype)]))
-        more_to_come = read < len(pages) and len(held) < _MOST_HELD
-        settled = int(np.searchsorted(held[key], pages[read, 0])) if more_to_come else len(held)
+        held = join([held, np.frombuffer(b"".join(map(pages.read, step)), dtype)])
+        held = in_order(held)
+        more_to_come = read < len(order) and len(held) < _MOST_HELD
+        settled = int(np.searchsorted(held[key], pages.keys[order[read]])) if more_to_come else len(held)
+        # Copies, so that a batch that the caller still holds does not keep all of `held` alive.
         if settled:
-            yield from np.array_split(held[:settled], max(round(settled / BATCH), 1))
+            yield from (join([part]) for part in np.array_split(held[:settled], round(settled / BATCH) or 1))
         held = held[settled:]
-
-
-def _read_pages(file: IO[bytes], pages: NDArray[np.int64]) -> Iterator[bytes]:
-    for _, offset, size in pages.tolist():
-        file.seek(offset)
-        yield file.read(size)
