@@ -47,6 +47,8 @@ PROTOCOL_NAMES = {
 
 PORT_PROTOCOLS = (TCP, UDP, SCTP)
 
+IPV6_EXTRA = 20  # Bytes by which an IPv6 header is longer than an IPv4 one.
+
 FIN, SYN, RST, PSH, ACK = 0x01, 0x02, 0x04, 0x08, 0x10
 
 # Suricata's `app_proto`: absent, tried in vain, one that is not listed here, and those that matter.

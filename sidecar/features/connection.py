@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.eve.addresses import is_ipv6
-from fedids.sidecar.eve.flows import FIN, PSH, RST, SYN, TCP, Flows, Mask
+from fedids.sidecar.eve.flows import FIN, IPV6_EXTRA, PSH, RST, SYN, TCP, Flows, Mask
 from fedids.sidecar.features import services
 from fedids.sidecar.features.schema import FLAGS, Table
 
 Sizes = NDArray[np.int64]
 
 # Ethernet, IPv4 and transport headers, in bytes.
-_DATAGRAM_HEADER, _TCP_HEADER, _TIMESTAMPS, _SYN_OPTIONS, _IPV6_EXTRA = 42, 54, 12, 8, 20
+_DATAGRAM_HEADER, _TCP_HEADER, _TIMESTAMPS, _SYN_OPTIONS = 42, 54, 12, 8
 _MOST_OPTIONS = 36  # Or padding, in a segment without data.
 _FIRST_CLIENT_PORT = 1024
 _SWAPPED = [("src", "dest"), ("src_port", "dest_port"), ("bytes_ts", "bytes_tc"), ("pkts_ts", "pkts_tc")]
@@ -60,7 +60,7 @@ def payloads(flows: Flows) -> tuple[Sizes, Sizes]:
     tcp = flows["proto"] == TCP
     packets = np.stack([flows["pkts_ts"], flows["pkts_tc"]], dtype=np.int64)
     flags = np.stack([flows["flags_ts"], flows["flags_tc"]])
-    header = _DATAGRAM_HEADER + tcp * (_TCP_HEADER - _DATAGRAM_HEADER) + is_ipv6(flows["src"]) * _IPV6_EXTRA
+    header = _DATAGRAM_HEADER + tcp * (_TCP_HEADER - _DATAGRAM_HEADER) + is_ipv6(flows["src"]) * IPV6_EXTRA
     rest = np.stack([flows["bytes_ts"], flows["bytes_tc"]]) - packets * header
     # TCP timestamps are assumed unless one side's frames are too small to have carried them.
     with_timestamps = rest - packets * _TIMESTAMPS

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.eve.addresses import is_ipv6
-from fedids.sidecar.eve.flows import APPS, PSH, SECOND, SYN, TCP, Flows
+from fedids.sidecar.eve.flows import APPS, IPV6_EXTRA, PSH, SECOND, SYN, TCP, Flows
 from fedids.sidecar.features.connection import looks_like_reply
 from fedids.sidecar.features.fading import FadingSums, Window
 from fedids.sidecar.features.groups import Keys, combine
@@ -19,7 +19,7 @@ from fedids.sidecar.features.schema import Matrix, Table
 MINUTE, HOUR = 60, 3600
 _FIRST_EPHEMERAL_PORT = 32768
 # In bytes. The slack is what a VLAN tag or another link layer adds to each packet.
-_BARE_FRAME, _IPV6_EXTRA, _LINK_SLACK = 64, 20, 6
+_BARE_FRAME, _LINK_SLACK = 64, 6
 
 # fmt: off
 CONTEXT = (
@@ -157,7 +157,7 @@ def _own_columns(flows: Flows, table: Table) -> dict[str, Column]:
         "failed": np.where(tcp, no_payload & ~pushed, one_way),
         "one_way": one_way,
         # No room for the options that an operating system puts in its SYN, or for a message.
-        "bare": flows["bytes_ts"] <= packets * (_BARE_FRAME + _IPV6_EXTRA * is_ipv6(flows["src"])),
+        "bare": flows["bytes_ts"] <= packets * (_BARE_FRAME + IPV6_EXTRA * is_ipv6(flows["src"])),
         "reply": looks_like_reply(flows),
         "low_port": port < 1024,
         "high_port": port >= _FIRST_EPHEMERAL_PORT,

@@ -7,7 +7,20 @@ import numpy as np
 
 from fedids.sidecar.detection.classes import NORMAL
 from fedids.sidecar.eve.addresses import Addresses
-from fedids.sidecar.eve.flows import FIN, FLOW, ICMP, ICMPV6, RST, SECOND, SYN, TCP, Flows, ends, join
+from fedids.sidecar.eve.flows import (
+    FIN,
+    FLOW,
+    ICMP,
+    ICMPV6,
+    IPV6_EXTRA,
+    RST,
+    SECOND,
+    SYN,
+    TCP,
+    Flows,
+    ends,
+    join,
+)
 from fedids.training.generator.dice import Dice, Ints
 from fedids.training.generator.stage import IPV6
 from fedids.training.generator.traffic import Draft
@@ -16,7 +29,7 @@ EPOCH = 1_767_225_600 * SECOND  # Every scene begins at 2026-01-01 00:00 UTC.
 
 View = Literal["whole", "doubled", "clients only", "split", "bad checksums"]
 _VIEWS: dict[View, float] = {"whole": 80, "doubled": 5, "clients only": 8, "split": 4, "bad checksums": 3}
-_SHORTEST_FRAME, _IPV6_EXTRA, _ECHO_REQUEST_V6 = 60, 20, 128
+_SHORTEST_FRAME, _ECHO_REQUEST_V6 = 60, 128
 
 
 class Sensor(NamedTuple):
@@ -49,7 +62,7 @@ class Sensor(NamedTuple):
         flows["proto"][pings], flows["icmp_type"][pings] = ICMPV6, _ECHO_REQUEST_V6
         for way, padded in zip(("ts", "tc"), self.padded, strict=True):
             packets = flows[f"pkts_{way}"].astype(np.int64)
-            size = flows[f"bytes_{way}"] + packets * (self.link_header + ipv6 * _IPV6_EXTRA)
+            size = flows[f"bytes_{way}"] + packets * (self.link_header + ipv6 * IPV6_EXTRA)
             flows[f"bytes_{way}"] = np.maximum(size, packets * _SHORTEST_FRAME * padded)
         flows["app"] *= self.names_apps | (flows["proto"] != TCP)
         flows["failed_logins"] *= self.logs_logins and self.names_apps
