@@ -5,17 +5,18 @@ from statistics import fmean
 import numpy as np
 from simulated import Bench, coordinator, federate, main, table
 
-from fedids.sidecar.detection.classes import CLASS_INDEX, NORMAL
+from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
+from fedids.training.data.rows import Rows
 from fedids.training.learning.local import Recipe
-from fedids.training.learning.network import REFERENCE, Architecture
+from fedids.training.learning.network import KDD_ARCHITECTURE, Architecture
 from fedids.training.learning.scores import FAMILY_OF
-from fedids.training.rows import Rows
+from fedids.training.report.experiment import Experiment
+from fedids.training.report.report import Breakdown
 from fedids.training.simulation.evaluation import Examiner
-from fedids.training.simulation.report import Breakdown
-from fedids.training.simulation.rounds import Scenario, play
+from fedids.training.simulation.rounds import play
 from fedids.training.simulation.split import SKEW, hold_out, split
 
-ALL_COLUMNS = Architecture(context=False, classes=REFERENCE.classes, all_columns=True)
+ALL_COLUMNS = Architecture(context=False, classes=KDD_ARCHITECTURE.classes, all_columns=True)
 HELD_OUT_TYPES = (
     ("back", "ipsweep", "guess_passwd", "rootkit", "pod"),
     ("smurf", "satan", "warezmaster", "buffer_overflow", "land"),
@@ -32,7 +33,7 @@ def breakdown(architecture, weights, rows: Rows) -> Breakdown:
 
 
 def recall_by_type(weights, rows: Rows) -> float:
-    flagged = Examiner(REFERENCE, rows).verdicts(weights) != NORMAL
+    flagged = Examiner(KDD_ARCHITECTURE, rows).verdicts(weights) != NORMAL
     return fmean(flagged[rows.labels == label].mean() for label in set(rows.labels) - {NORMAL})
 
 
@@ -48,7 +49,7 @@ def recipes(bench: Bench) -> None:
             unseen = np.isin(bench.train.types, types)
             rows, held = hold_out(bench.train.rows[~unseen], seed)
             weights = federate(bench.data(split(rows, 5, SKEW, seed)), seed, recipe=recipe).weights
-            alarms = Examiner(REFERENCE, held).scores(weights).false_alarm_rate
+            alarms = Examiner(KDD_ARCHITECTURE, held).scores(weights).false_alarm_rate
             results.append([alarms, *(recall_by_type(weights, r) for r in (held, bench.train.rows[unseen]))])
         return name, *(f"{value:.1%}" for value in np.mean(results, axis=0))
 
@@ -59,7 +60,7 @@ def recipes(bench: Bench) -> None:
         "no boost for R2L and U2R": Recipe(boosts=boosts(6, 1)),
         "no sampler": Recipe(balance=0, boosts={}),
         "half the rate": Recipe(rate=Recipe().rate / 2),
-        "no rehearsal": Recipe(rehearsal=0),
+        "no replay": Recipe(replay=0),
     }
     table(
         "Recipe | False alarms | Seen types found | Unseen types found", (row(*c) for c in candidates.items())
@@ -77,7 +78,7 @@ def kddtest(bench: Bench) -> None:
         fields = "binary_accuracy", "family_macro_f1", "false_alarm_rate"
         return name, *(spread([getattr(s, field) for s in scores]) for field in fields)
 
-    rows = row("default", REFERENCE), row("`--all-columns`", ALL_COLUMNS)
+    rows = row("default", KDD_ARCHITECTURE), row("`--all-columns`", ALL_COLUMNS)
     table("Columns | Binary accuracy | Family macro-F1 | False alarms", rows)
 
 
@@ -96,7 +97,9 @@ def lone_type(bench: Bench) -> None:
     """Three sites: one has only ordinary traffic, and one alone has an attack type (three seeds)"""
 
     def found(weights, rows):
-        return (FAMILY_OF[Examiner(REFERENCE, rows).verdicts(weights)] == FAMILY_OF[rows.labels]).mean()
+        return (
+            FAMILY_OF[Examiner(KDD_ARCHITECTURE, rows).verdicts(weights)] == FAMILY_OF[rows.labels]
+        ).mean()
 
     def row(name):
         shared, lacking, removed = [], [], 0
@@ -124,8 +127,8 @@ def newcomer(bench: Bench) -> None:
         data = bench.data(split(rows[::5], 4, SKEW, seed) | {"newcomer": large})
         running = coordinator(seed, rounds=100, **changes)
         curve = [
-            breakdown(REFERENCE, running.state.weights, held).families["dos"].f1
-            for finished in play(running, data, Scenario(joins={"newcomer": 61}))
+            breakdown(KDD_ARCHITECTURE, running.state.weights, held).families["dos"].f1
+            for finished in play(running, data, Experiment(joins={"newcomer": 61}))
             if finished.number >= 60
         ]
         return curve[0] - min(curve[1:]), curve[0] - curve[-1]
@@ -138,13 +141,13 @@ def newcomer(bench: Bench) -> None:
         "scheduler": False,
         "count_cap": 0,
         "clip": False,
-        "recipe": Recipe(rehearsal=0),
+        "recipe": Recipe(replay=0),
         "detector": "none",
     }
     variants = {
         "default": {},
         "`--no-scheduler`": {"scheduler": False},
-        "also no cap, clipping or rehearsal": bare,
+        "also no cap, clipping or replay": bare,
     }
     table("Settings | In the worst round | After 40 rounds", (row(*variant) for variant in variants.items()))
 

@@ -1,7 +1,7 @@
 """How well the bundled model detects, as the tables in models/MODEL_CARD.md.
 
     fedids-train rebuild --kdd KDD --captures CAPTURES --out model.onnx --folds folds
-    python benchmarks/detection.py --kdd KDD --captures CAPTURES --folds folds [--only PART...]
+    PYTHONPATH=tests python benchmarks/detection.py --kdd KDD --captures CAPTURES --folds folds
 
 Each capture is scored by the model that left its repository out. All parts take about ten minutes.
 """
@@ -15,19 +15,20 @@ from statistics import median
 
 import detection_trials as trials
 import numpy as np
-from detection_trials import Trial, in_blocks, incidents
+from detection_trials import Trial, in_blocks
 
-from fedids.sidecar.detection.classes import CLASSES
-from fedids.sidecar.detection.model import Model
 from fedids.sidecar.eve import addresses
-from fedids.training import nslkdd
-from fedids.training.bundle import captures, schooling
-from fedids.training.bundle.material import capture_rows
-from fedids.training.generator.scenes import network
+from fedids.sidecar.model.classes import CLASSES
+from fedids.sidecar.model.session import Model
+from fedids.training.bundle import captures, training
+from fedids.training.bundle.training_data import capture_rows
+from fedids.training.data import nslkdd
+from fedids.training.data.rows import Rows
 from fedids.training.learning.network import Architecture
 from fedids.training.learning.onnx_file import export
 from fedids.training.learning.scores import score
-from fedids.training.rows import Rows
+from fedids.training.synthetic.scenes import network
+from support.scanning import incidents
 
 EVIDENT = 20  # Attack flows, in either direction.
 DAYS = (1, 2, 3)  # Seeds that neither training nor tuning has used.
@@ -55,7 +56,7 @@ def summary(results):
 def is_evident(capture, flows):
     attackers = [addresses.pack(host) for host in capture.attackers]
     replies = sum(int((flows["dest"] == host).all(axis=1).sum()) for host in attackers if capture.victims)
-    return (flows["tag"] >= 0).sum() + replies >= EVIDENT or capture.family == "normal"
+    return (flows["label"] >= 0).sum() + replies >= EVIDENT or capture.family == "normal"
 
 
 class Bench:
@@ -105,7 +106,7 @@ class Bench:
 
     def sensitivity(self):
         for level in (0, 0.25, 0.5, 0.75, 1):
-            row(level, *summary([(t, incidents(t.model, [t.flows], level)) for t in self.trials]))
+            row(level, *summary([(t, incidents(t.model, [t.flows], sensitivity=level)) for t in self.trials]))
 
     def order(self):
         fed = [(trial, incidents(trial.model, trials.live(trial.flows))) for trial in self.trials]
@@ -137,11 +138,11 @@ class Bench:
             day = network(seed, 86_400, 50)
             for order, batches in (("scan", in_blocks(day.flows)), ("live", trials.live(day.flows, 500))):
                 found = incidents(self.model, batches)
-                blamed = [f"{day.cast[i.flow_id >> 32].__name__}: {i.label}, {i.evidence}" for i in found]
+                blamed = [f"{day.actors[i.flow_id >> 32].__name__}: {i.label}, {i.evidence}" for i in found]
                 row(
                     f"day {seed}",
                     f"{len(day.flows):,} flows",
-                    f"{len(day.cast)} actors",
+                    f"{len(day.actors)} actors",
                     order,
                     len(found),
                     blamed,
@@ -164,7 +165,7 @@ class Bench:
             used = Rows.join(own for capture, own in rows.items() if capture.repository not in left_out)
             own = {"NSL-KDD": kdd} | ({"captures": used} if len(used) else {})
             shape = Architecture(context=context)
-            weights = schooling.federate(own, Rows.empty(), ABLATION_ROUNDS, 0, architecture=shape)
+            weights = training.federate(own, Rows.empty(), ABLATION_ROUNDS, 0, architecture=shape)
             with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
                 Path(file.name).write_bytes(export(shape, weights, "part", provenance={"left_out": left_out}))
                 return Model(Path(file.name))

@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from fedids.training.federation import wire
-from fedids.training.federation.edition import edition
+from fedids.training.federation.compatibility import compatibility_hash
 from fedids.training.federation.lineage import model_after
 from fedids.training.federation.participant import Participant
 from fedids.training.learning.state import pack
@@ -28,12 +28,12 @@ WARM_UP, ROUNDS, IDLE_SECONDS = 5, 40, 20
 def local_training(federation, name):
     """CPU seconds of one site's turn, with no connection, and the size of its answer."""
     site, model = Participant(federation.root / name, name, install=False), model_after(federation.folder, 0)
-    site.answer(pack(wire.Hello(edition(), 1)))
+    site.answer(pack(wire.Hello(compatibility_hash(), 1)))
     site.work()
     times = []
     for step in range(20):
         began = time.process_time()
-        answer = site.answer(pack(wire.Turn(model.architecture, model.weights, 0, step, step)))
+        answer = site.answer(pack(wire.TrainRequest(model.architecture, model.weights, 0, step, step)))
         times.append(time.process_time() - began)
     return statistics.median(times), len(answer)
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedids.sidecar.detection.model import BUNDLED, open_session
 from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.model.session import BUNDLED, open_session
 from support.programs import BIN
 
 

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from simulated import Bench, coordinator, federate, main, table
 
-from fedids.sidecar.detection.classes import CLASS_INDEX, NORMAL
-from fedids.training.choices import AGGREGATORS, DETECTORS
-from fedids.training.learning.detector import published
-from fedids.training.learning.network import REFERENCE
-from fedids.training.simulation.attacks import Attack, choose_attackers
+from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
+from fedids.training.learning.choices import AGGREGATORS, DETECTORS
+from fedids.training.learning.fldetector import published
+from fedids.training.learning.network import KDD_ARCHITECTURE
+from fedids.training.report.experiment import Attack, Experiment
+from fedids.training.report.report import Detection
+from fedids.training.simulation.attacks import choose_attackers
 from fedids.training.simulation.evaluation import Examiner
-from fedids.training.simulation.report import Detection
-from fedids.training.simulation.rounds import Scenario, play
+from fedids.training.simulation.rounds import play
 from fedids.training.simulation.split import SKEW, split
 
 SEEDS_BY_SITES = {3: 5, 5: 5, 10: 5, 20: 5}
@@ -42,14 +43,14 @@ _clean_weights = {}
 
 def attacked(bench: Bench, kind, runs, skew=SKEW, malicious=None, manner=None, **changes) -> list[Outcome]:
     """`runs` gives the number of seeds for each number of sites."""
-    examiner, outcomes = Examiner(REFERENCE, bench.test.rows), []
+    examiner, outcomes = Examiner(KDD_ARCHITECTURE, bench.test.rows), []
     for count, seed in ((count, seed) for count, seeds in runs.items() for seed in bench.seeds(seeds)):
         sites = split(bench.train.rows, count, skew, seed)
         attack = Attack(kind, choose_attackers(list(sites), seed, malicious), **manner or {})
         if (key := (count, seed, skew, attack.sites)) not in _clean_weights:
             honest = {name: rows for name, rows in sites.items() if name not in attack.sites}
             _clean_weights[key] = federate(bench.data(honest), seed, detector="none").weights
-        state = federate(bench.data(sites), seed, Scenario(attack), **changes)
+        state = federate(bench.data(sites), seed, Experiment(attack), **changes)
         models, removals = (state.weights, _clean_weights[key]), state.quarantined.values()
         accuracy, clean_accuracy = (examiner.scores(weights).binary_accuracy for weights in models)
         outcomes.append(
@@ -97,7 +98,7 @@ def honest_sites(bench: Bench, manner: str, count: int, seed: int):
 def false_removals(bench: Bench, sites, seed: int) -> Counter:
     """Until somebody is removed, both detectors see the same rounds, so one run serves both."""
     running, alarmed = coordinator(seed), False
-    for finished in play(running, bench.data(sites), Scenario()):
+    for finished in play(running, bench.data(sites), Experiment()):
         if finished.removals:
             alarmed = bool(federate(bench.data(sites), seed, detector="fldetector-paper").quarantined)
             break
@@ -172,14 +173,14 @@ def variations(bench: Bench) -> None:
 
 def aggregators(bench: Bench) -> None:
     """KDDTest+ binary accuracy and family macro-F1 by aggregator, with no detector (10 sites, two seeds)"""
-    examiner = Examiner(REFERENCE, bench.test.rows)
+    examiner = Examiner(KDD_ARCHITECTURE, bench.test.rows)
 
     def cell(kind, changes):
         scores = []
         for seed in bench.seeds(2):
             sites = split(bench.train.rows, 10, SKEW, seed)
-            scenario = Scenario(Attack(kind, choose_attackers(list(sites), seed)) if kind else None)
-            state = federate(bench.data(sites), seed, scenario, detector="none", **changes)
+            experiment = Experiment(Attack(kind, choose_attackers(list(sites), seed)) if kind else None)
+            state = federate(bench.data(sites), seed, experiment, detector="none", **changes)
             scores.append(examiner.scores(state.weights))
         return (
             f"{fmean(s.binary_accuracy for s in scores):.3f}, {fmean(s.family_macro_f1 for s in scores):.2f}"

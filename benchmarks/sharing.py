@@ -24,20 +24,21 @@ from pathlib import Path
 import numpy as np
 from sharing_traffic import CASES, with_habit
 
-from fedids.sidecar.detection.detector import Detector
-from fedids.sidecar.detection.model import BUNDLED, Model
+from fedids.sidecar.detect.detector import Settings
+from fedids.sidecar.detect.pipeline import Pipeline
 from fedids.sidecar.eve import addresses
-from fedids.sidecar.eve.decoder import Decoder
-from fedids.sidecar.eve.logs import read_logs
-from fedids.training.acceptance import judge
-from fedids.training.generator.eve_lines import eve_lines
-from fedids.training.generator.scenes import ATTACKS, network, roles
-from fedids.training.labelling.dataset import load_dataset
+from fedids.sidecar.eve.batch import Batch
+from fedids.sidecar.eve.logs import read_flows
+from fedids.sidecar.model.session import BUNDLED, Model
+from fedids.training.labels.dataset import load_dataset
 from fedids.training.learning import local, onnx_file
-from fedids.training.learning.continuing import continuing
+from fedids.training.learning.acceptance import judge
 from fedids.training.learning.coordinator import Coordinator
+from fedids.training.learning.fine_tuning import fine_tuning
+from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import State
-from fedids.training.learning.trusted import trusted_for
+from fedids.training.synthetic.eve_lines import eve_lines
+from fedids.training.synthetic.scenes import ATTACKS, actor_indices, network
 
 SECONDS, RATE, NEW_CASES, REPEATS = 1800, 10, 10, 5
 FAMILIAR = [*ATTACKS] * 2
@@ -63,14 +64,14 @@ def write_log(path, seed, actors):
 
 def actors_alerted_on(scene, alerts):
     cited = np.isin(scene.flows["flow_id"], np.array([alert["flow_id"] for alert in alerts], np.uint64))
-    return [scene.cast[role] for role in set(roles(scene.flows[cited]))]
+    return [scene.actors[role] for role in set(actor_indices(scene.flows[cited]))]
 
 
 def department(folder, seed, actor=None, kind=None):
     """Its dataset, after the one command that an administrator would type about the actor."""
     log, alert_file = folder.with_suffix(".json"), folder.with_suffix(".alerts")
     scene = write_log(log, seed, [with_habit(actor, seed)] if actor else [])
-    host = addresses.text(scene.flows["src"][roles(scene.flows).argmax()])
+    host = addresses.text(scene.flows["src"][actor_indices(scene.flows).argmax()])
     if kind:
         run("fedids-train", "label", kind, "--source", host, "--dir", folder)
     elif actor and (alerts := [alert for alert in scan(log, BUNDLED) if alert["src_ip"] == host]):
@@ -84,15 +85,17 @@ def department(folder, seed, actor=None, kind=None):
 def train(datasets, seed, path):
     """Write the model of a training, and return the sites that it quarantined."""
     start = onnx_file.read_model(BUNDLED.read_bytes())
-    settings = continuing(start.architecture, seed)
-    coordinator = Coordinator(State.start(settings, start.weights), trusted_for(settings))
+    settings = fine_tuning(start.architecture, seed)
+    coordinator = Coordinator(State.start(settings, start.weights), reference_set_for(settings))
     sites = [
-        local.Site.prepare(name, data.train, settings.architecture, settings.recipe, data.chances)
+        local.Site.prepare(name, data.train, settings.architecture, settings.recipe, data.sample_weights)
         for name, data in datasets.items()
     ]
     while not coordinator.finished:
         plan = coordinator.plan(datasets)
-        coordinator.finish(local.train(plan, [s for s in sites if s.name in plan.sites], coordinator.trusted))
+        coordinator.finish(
+            local.train(plan, [s for s in sites if s.name in plan.sites], coordinator.reference_set)
+        )
     path.write_bytes(
         onnx_file.export(settings.architecture, coordinator.state.weights, path.stem, start.info.thresholds)
     )
@@ -130,17 +133,17 @@ def trial(folder, case, seed, bystanders, totals):
 def read_captures(folder):
     with (folder / "manifest.csv").open(newline="") as file:
         rows = [row for row in csv.DictReader(file) if row["evident"] != "no"]
-    return [
-        (row, list(read_logs([folder / "eve" / f"{row['name']}.eve.json.gz"], Decoder()))) for row in rows
-    ]
+    return [(row, list(read_flows([folder / "eve" / f"{row['name']}.eve.json.gz"]))) for row in rows]
 
 
 def captures_alerted_on(captures, model):
-    """With scan's detector, in this process: starting the command for each capture would be slow."""
+    """With scan's pipeline, in this process: starting the command for each capture would be slow."""
     for row, batches in captures:
-        detector = Detector(model)
+        pipeline = Pipeline(Settings(model))
         side, hosts = ("dest_ip", row["victims"]) if row["attackers"] == "*" else ("src_ip", row["attackers"])
-        blamed = {getattr(report, side) for flows in batches for report in detector.process(flows).reports}
+        blamed = {
+            getattr(report, side) for flows in batches for report in pipeline.process(Batch(flows)).reports
+        }
         if blamed and (row["kind"] == "benign" or blamed & set(hosts.split())):
             yield f"real {row['kind']}"
 

@@ -1,17 +1,17 @@
-"""Traffic for sharing.py that the generator, and so the bundled model and rehearsal, does not have.
+"""Traffic for sharing.py that the generator, and so the bundled model and replay, does not have.
 
 `habit` draws what stays the same when one host does the same thing again: its rate, sizes and TCP
-stack. The stage draws the hosts, the times and the jitter.
+stack. The scenario draws the hosts, the times and the jitter.
 """
 
 import numpy as np
 
-from fedids.training.generator.dice import Dice
-from fedids.training.generator.stage import Stage
-from fedids.training.generator.traffic import Traffic
+from fedids.training.synthetic.random_generator import RandomGenerator
+from fedids.training.synthetic.scenario import Scenario
+from fedids.training.synthetic.traffic import Traffic
 
 
-def sip_guessing(s: Stage, habit: Dice) -> list[Traffic]:
+def sip_guessing(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """One REGISTER after another at a telephone exchange, each answered with 401."""
     n = habit.count(150, 600)
     flows = Traffic(habit, s.steadily(n, habit.between(1, 10)), *s.pair(), 5060)
@@ -19,7 +19,7 @@ def sip_guessing(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.datagrams("sip", (2, 2), sizes).labelled("guess_passwd")]
 
 
-def kerberos_guessing(s: Stage, habit: Dice) -> list[Traffic]:
+def kerberos_guessing(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """Pre-authentication attempts over UDP at a domain controller."""
     n = habit.count(150, 600)
     flows = Traffic(habit, s.steadily(n, habit.between(2, 30)), *s.pair(), 88)
@@ -27,7 +27,7 @@ def kerberos_guessing(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.datagrams("krb5", (1, 1), sizes).labelled("guess_passwd")]
 
 
-def portal_guessing(s: Stage, habit: Dice) -> list[Traffic]:
+def portal_guessing(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """Stolen passwords tried at a VPN's login page. TLS hides the refusals."""
     n = habit.count(150, 600)
     flows = Traffic(habit, s.steadily(n, habit.between(1, 5)), *s.pair(), habit.pick(443, 443, 10443))
@@ -35,7 +35,7 @@ def portal_guessing(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.talk("tls", sizes, 3, habit.between(0.2, 1)).labelled("guess_passwd")]
 
 
-def random_name_flood(s: Stage, habit: Dice) -> list[Traffic]:
+def random_name_flood(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """One host asks a resolver for long random names, and each answer says that there is none."""
     n = habit.count(1000, 3000)
     flows = Traffic(habit, s.steadily(n, habit.between(50, 300)), *s.pair(), 53)
@@ -43,14 +43,14 @@ def random_name_flood(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.datagrams("dns", (1, 1), (question, question + habit.count(50, 70))).labelled("udp_flood")]
 
 
-def community_guessing(s: Stage, habit: Dice) -> list[Traffic]:
+def community_guessing(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """SNMP community strings, each from a new port. A wrong one gets no answer."""
     n = habit.count(100, 400)
     flows = Traffic(habit, s.steadily(n, habit.between(0.3, 3)), *s.pair(), 161)
     return [flows.datagrams("snmp", (1, 0), (s.integers(38, 52, n), 0)).labelled("guess_passwd")]
 
 
-def mail_flood(s: Stage, habit: Dice) -> list[Traffic]:
+def mail_flood(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """One host delivers message after message to a mail server."""
     n = habit.count(500, 2000)
     flows = Traffic(habit, s.steadily(n, habit.between(2, 10)), *s.pair(), 25)
@@ -58,21 +58,21 @@ def mail_flood(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.talk("smtp", sizes, 6, habit.between(0.3, 2)).labelled("http_flood")]
 
 
-def printer_search(s: Stage, habit: Dice) -> list[Traffic]:
+def printer_search(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """A print server looks for printers on its subnet."""
     n = habit.count(120, 254)
     flows = Traffic(habit, s.steadily(n, habit.between(3, 20)), s.host(), s.inside(n), 9100)
     return [flows.silent(tries=2).refused(habit.share(0.1, 0.4)).empty(0.05)]
 
 
-def licence_search(s: Stage, habit: Dice) -> list[Traffic]:
+def licence_search(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """A program tries a range of ports for its licence server, several times over."""
     ports = np.tile(27_000 + np.arange(habit.count(30, 60)), habit.count(2, 5))
     flows = Traffic(habit, s.steadily(len(ports), habit.between(1, 10)), *s.pair(), ports)
     return [flows.refused(tries=3).talk("failed", (150, 300), 2, 0.1, ports == ports.max())]
 
 
-def ssh_collector(s: Stage, habit: Dice) -> list[Traffic]:
+def ssh_collector(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """A script logs in to an instrument every few seconds, and reads one value."""
     n = habit.count(100, 300)
     flows = Traffic(habit, s.steadily(n, habit.between(0.2, 0.6)), *s.pair(), 22)
@@ -80,14 +80,14 @@ def ssh_collector(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.talk("ssh", sizes, 9, habit.between(0.3, 0.8))]
 
 
-def wake_up_calls(s: Stage, habit: Dice) -> list[Traffic]:
+def wake_up_calls(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """A patch server sends Wake-on-LAN packets to every desktop."""
     n = habit.count(100, 400)
     flows = Traffic(habit, s.steadily(n, habit.between(5, 50)), s.host(), s.inside(n), 9)
     return [flows.datagrams("failed", (3, 0), (102, 0))]
 
 
-def camera_uploads(s: Stage, habit: Dice) -> list[Traffic]:
+def camera_uploads(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """A camera logs in to an FTP server for every picture. The data connections bypass the sensor."""
     n = habit.count(100, 300)
     flows = Traffic(habit, s.steadily(n, habit.between(0.3, 1)), *s.pair(), 21)
@@ -95,7 +95,7 @@ def camera_uploads(s: Stage, habit: Dice) -> list[Traffic]:
     return [flows.talk("ftp", sizes, 5, habit.between(0.2, 1))]
 
 
-def inventory_run(s: Stage, habit: Dice) -> list[Traffic]:
+def inventory_run(s: Scenario, habit: RandomGenerator) -> list[Traffic]:
     """An inventory program asks every address of a subnet for its NetBIOS name."""
     n = habit.count(120, 254)
     flows = Traffic(habit, s.steadily(n, habit.between(5, 50)), s.host(), s.inside(n), 137)
@@ -103,7 +103,7 @@ def inventory_run(s: Stage, habit: Dice) -> list[Traffic]:
 
 
 def with_habit(activity, seed):
-    return lambda stage: activity(stage, Dice(seed))
+    return lambda scenario: activity(scenario, RandomGenerator(seed))
 
 
 # The attack that one department labels, with its label, and the false alert that another dismisses.

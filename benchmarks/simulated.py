@@ -9,14 +9,15 @@ from pathlib import Path
 
 import msgspec
 
-from fedids.training import nslkdd
+from fedids.training.data import nslkdd
+from fedids.training.data.rows import Rows
 from fedids.training.learning.coordinator import Coordinator
-from fedids.training.learning.network import REFERENCE
+from fedids.training.learning.network import KDD_ARCHITECTURE
+from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import Settings, State
-from fedids.training.learning.trusted import trusted_for
-from fedids.training.rows import Rows
+from fedids.training.report.experiment import Experiment
 from fedids.training.simulation.data import Data
-from fedids.training.simulation.rounds import Scenario, play
+from fedids.training.simulation.rounds import play
 
 FIRST_SEED = 1000  # The detector's limits and the recipe were chosen on seeds below 100.
 
@@ -34,19 +35,19 @@ class Bench(msgspec.Struct):
 
 
 @cache
-def _trusted(seed: int) -> Rows:
-    return trusted_for(Settings(seed=seed))
+def _reference_set(seed: int) -> Rows:
+    return reference_set_for(Settings(seed=seed))
 
 
 def coordinator(seed: int, **changes) -> Coordinator:
     """With the settings that `simulate --data nsl-kdd --seed SEED` has, but for the changes."""
-    settings = msgspec.structs.replace(Settings(REFERENCE, seed=seed), **changes)
-    return Coordinator(State.start(settings), _trusted(seed))
+    settings = msgspec.structs.replace(Settings(KDD_ARCHITECTURE, seed=seed), **changes)
+    return Coordinator(State.start(settings), _reference_set(seed))
 
 
-def federate(data: Data, seed: int, scenario: Scenario | None = None, **changes) -> State:
+def federate(data: Data, seed: int, experiment: Experiment | None = None, **changes) -> State:
     running = coordinator(seed, **changes)
-    for _ in play(running, data, scenario or Scenario()):
+    for _ in play(running, data, experiment or Experiment()):
         pass
     return running.state
 

@@ -1,13 +1,13 @@
 """The `fedids` program."""
 
-from fedids.sidecar.dispatch import dispatch
+from fedids.sidecar.base.dispatch import dispatch
 
 COMMANDS = {
     "scan": "find incidents in Suricata logs or packet captures",
     "features": "print the NSL-KDD features of each flow as CSV",
     "run": "follow a live log and raise alerts (the service)",
     "setup": "write the files for Suricata, systemd, Prometheus and Grafana",
-    "doctor": "check an installation and say how to mend it",
+    "doctor": "check an installation and say how to fix it",
     "incidents": "list recent incidents",
     "unblock": "lift a block",
     "model": "install, list or roll back models",

@@ -1,6 +1,6 @@
 """The `fedids-train` program."""
 
-from fedids.sidecar.dispatch import dispatch
+from fedids.sidecar.base.dispatch import dispatch
 
 COMMANDS = {
     "simulate": "run a federation on this machine",

@@ -1,4 +1,4 @@
-"""Check an installation, and print the mend for each fault.
+"""Check an installation, and print the fix for each fault.
 
 It looks at Suricata's log, socket and rules, the model, the service's own files and the metrics
 port, and changes nothing. Run as root, it checks permissions as the service's user. It exits with 1
@@ -6,11 +6,14 @@ if any check fails; a warning does not count.
 """
 
 import argparse
+import logging
 from itertools import chain
 
-from fedids.sidecar.link.findings import Account
+from fedids.sidecar.admin.findings import Account
+from fedids.sidecar.base.text import counted, printable
 from fedids.sidecar.service import config
-from fedids.sidecar.terminal import counted, printable, say
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from fedids.sidecar.link.check_log import check_log
-    from fedids.sidecar.link.check_service import check_service
-    from fedids.sidecar.link.check_suricata import check_suricata
+    from fedids.sidecar.admin.check_log import check_log
+    from fedids.sidecar.admin.check_service import check_service
+    from fedids.sidecar.admin.check_suricata import check_suricata
 
     settings = config.from_arguments(args)
     account = Account.of_service(settings)
@@ -29,8 +32,8 @@ def main(args: argparse.Namespace) -> int:
         check_log(settings.eve, account), check_suricata(settings, account), check_service(settings, account)
     ):
         print(printable(f"{finding.level:<6}{finding.subject:<11}{finding.text}"), flush=True)
-        if finding.mend:
-            print(printable(f"{'':<6}{'mend:':<11}{finding.mend}"), flush=True)
+        if finding.fix:
+            print(printable(f"{'':<6}{'fix:':<11}{finding.fix}"), flush=True)
         failures += finding.level == "FAIL"
-    say(f"{counted(failures, 'check')} failed." if failures else "No check failed.")
+    log.info(f"{counted(failures, 'check')} failed." if failures else "No check failed.")
     return 1 if failures else 0

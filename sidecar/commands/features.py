@@ -13,15 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     import numpy as np
 
-    from fedids.sidecar.eve.decoder import Decoder
-    from fedids.sidecar.eve.logs import read_logs
+    from fedids.sidecar.eve.logs import read_flows
     from fedids.sidecar.eve.sorting import sort_batches
     from fedids.sidecar.features import csv_rows
     from fedids.sidecar.features.extractor import Extractor
 
     extractor = Extractor()
-    steps = (step for flows in read_logs(args.files, Decoder()) for step in extractor.steps(flows))
-    rows = (csv_rows.to_rows(step.table, step.flows["tag"]) for step in steps)
+    steps = (step for flows in read_flows(args.files) for step in extractor.tables(flows, in_order=True))
+    rows = (csv_rows.to_rows(table, flows["position"]) for flows, table in steps)
     header = csv_rows.header(args.vector)
     for batch in sort_batches(rows, "place", lambda batch: batch.take(np.argsort(batch["place"]))):
         sys.stdout.buffer.write(header + csv_rows.to_csv(batch, args.vector))

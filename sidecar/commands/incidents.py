@@ -4,18 +4,22 @@ Each incident is shown once, as it was last reported. Its id is what `fedids-tra
 """
 
 import argparse
+import logging
 import re
 import sys
 import time
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import ip_address
 
 import msgspec
 
-from fedids.sidecar.detection.classes import ATTACK_FAMILIES
-from fedids.sidecar.detection.incident import Incident
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.addresses import Network, parse_network
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.text import counted
+from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.model.classes import ATTACK_FAMILIES
 from fedids.sidecar.service import config
-from fedids.sidecar.terminal import counted, say
+
+log = logging.getLogger(__name__)
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -31,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from fedids.sidecar.detection.alert_record import table
-    from fedids.sidecar.service.history import latest_reports
+    from fedids.sidecar.outputs.alert_record import incident_table
+    from fedids.sidecar.outputs.past_alerts import latest_reports
 
     if args.limit < 0:
         raise InputError(f"--limit is {args.limit}; it must be 0 or more")
@@ -50,24 +54,24 @@ def main(args: argparse.Namespace) -> None:
     if args.format == "json":
         sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(shown))
     elif shown:
-        print(table(shown))
+        print(incident_table(shown))
     sys.stdout.flush()
     more = f"; showing the newest {len(shown)} (--limit 0 shows all)" if len(shown) < len(found) else ""
-    say(f"{counted(len(found), 'incident')} in {alerts}{more}")
+    log.info(f"{counted(len(found), 'incident')} in {alerts}{more}")
 
 
-def _id_or_network(word: str) -> str | IPv4Network | IPv6Network:
+def _id_or_network(word: str) -> str | Network:
     """A mistyped word is refused, because "0 incidents" would read as an all-clear."""
     if re.fullmatch(r"[0-9a-f]{1,12}", word.lower()):
         return word.lower()
     try:
-        return ip_network(word, strict=False)
+        return parse_network(word, host_bits=True)
     except ValueError:
         hint = f"; try --family {word}" if word in ATTACK_FAMILIES else ""
         raise InputError(f"{word!r} is no incident id, address or network{hint}") from None
 
 
-def _concerns(incident: Incident, wanted: str | IPv4Network | IPv6Network) -> bool:
+def _concerns(incident: Incident, wanted: str | Network) -> bool:
     if isinstance(wanted, str):
         return incident.id.startswith(wanted)
     return any(ip_address(address) in wanted for address in (incident.src_ip, incident.dest_ip))

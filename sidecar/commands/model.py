@@ -4,12 +4,15 @@ A running `fedids run` picks the change up within about a second, without losing
 """
 
 import argparse
+import logging
 from datetime import datetime
 from pathlib import Path
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.text import table
 from fedids.sidecar.service import config
-from fedids.sidecar.terminal import printable, say
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from fedids.sidecar.service import model_store, model_watch
+    from fedids.sidecar.model import store
+    from fedids.sidecar.service import model_watch
 
     settings = config.from_arguments(args)
     if args.action == "list":
@@ -34,19 +38,19 @@ def main(args: argparse.Namespace) -> None:
     if settings.model:
         raise InputError(f"the setting `model` pins {settings.model}; remove it to use installed models")
     if args.action == "install":
-        say(f"Installed {model_store.install(args.file, settings.state_dir).id} in {settings.state_dir}")
+        log.info(f"Installed {store.install(args.file, settings.state_dir).id} in {settings.state_dir}")
     else:
-        removed = model_store.roll_back(settings.state_dir)
-        say(f"Removed {removed.id}; {model_watch.best_usable(settings)[0].id} is in service again")
+        removed = store.roll_back(settings.state_dir)
+        log.info(f"Removed {removed.id}; {model_watch.best_usable(settings)[0].id} is in service again")
 
 
 def _list(settings: config.Config) -> None:
-    from fedids.sidecar.detection.model import Model
-    from fedids.sidecar.service import model_store
+    from fedids.sidecar.model import store
+    from fedids.sidecar.model.session import Model
 
-    times = [datetime.fromtimestamp(model.time) for model in model_store.installed(settings.state_dir)]
+    times = [datetime.fromtimestamp(model.time) for model in store.installed(settings.state_dir)]
     origins = [*(f"installed {time:%F %T}" for time in times), "bundled"]
-    models = list(zip(model_store.paths(settings.state_dir), origins, strict=True))
+    models = list(zip(store.paths(settings.state_dir), origins, strict=True))
     if settings.model:
         models.insert(0, (settings.model, "pinned in the settings"))
     rows, state = [("MODEL", "STATE", "ORIGIN", "FILE")], "in service"
@@ -56,7 +60,5 @@ def _list(settings: config.Config) -> None:
             state = "standby"
         except InputError as error:
             rows.append((path.stem, "broken", origin, str(path)))
-            say(str(error))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+            log.warning(str(error))
+    print(*table(rows), sep="\n")

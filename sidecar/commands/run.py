@@ -5,8 +5,11 @@ SIGHUP reads the settings again. SIGTERM or Ctrl-C saves the state and stops.
 """
 
 import argparse
+import logging
 
 from fedids.sidecar.service import config
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,26 +21,26 @@ def main(args: argparse.Namespace) -> None:
     if args.check:
         _check(config.from_arguments(args))
         return
-    from fedids.sidecar.service.doorbell import Doorbell
+    from fedids.sidecar.service.wakeup import Wakeup
 
-    doorbell = Doorbell()  # Before the slow imports, so that an early signal is not fatal.
+    wakeup = Wakeup()  # Before the slow imports, so that an early signal is not fatal.
     from fedids.sidecar.service.loop import Service
 
-    Service(lambda: config.from_arguments(args), doorbell).run()
+    Service(lambda: config.from_arguments(args), wakeup).run()
 
 
 def _check(settings: config.Config) -> None:
     import msgspec
 
+    from fedids.sidecar.base.text import printable
     from fedids.sidecar.service import model_watch, startup
-    from fedids.sidecar.terminal import printable, say
 
     startup.policy(settings)
     model, problem = model_watch.best_usable(settings)
     for key, value in msgspec.structs.asdict(settings).items():
         if value is not None:
             print(printable(f"{key} = {msgspec.json.encode(value, enc_hook=str).decode()}"))
-    say(
+    log.info(
         f"The settings are valid. The model is {model.id}"
         + (f", because fedids {problem}" if problem else "")
     )

@@ -4,12 +4,15 @@ Prints one EVE alert a line or, on a terminal, a table. It opens no socket and b
 """
 
 import argparse
+import logging
 import sys
 from pathlib import Path
 
 import fedids.sidecar
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import counted, say
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.text import counted
+
+log = logging.getLogger(__name__)
 
 SAMPLE = Path(fedids.sidecar.__file__).with_name("sample.eve.json.gz")
 
@@ -27,43 +30,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from msgspec.structs import replace
 
-    from fedids.sidecar.detection import alert_record
-    from fedids.sidecar.detection.allowlist import AllowList
-    from fedids.sidecar.detection.detector import Detector
-    from fedids.sidecar.detection.model import Model
-    from fedids.sidecar.eve.decoder import Decoder
+    from fedids.sidecar.detect.allowlist import AllowList
+    from fedids.sidecar.detect.detector import Settings
+    from fedids.sidecar.detect.pipeline import Pipeline
     from fedids.sidecar.eve.logs import read_logs
-    from fedids.sidecar.memory import release_startup_code
+    from fedids.sidecar.model.session import Model
+    from fedids.sidecar.outputs import alert_record
 
     _check(args)
     allow = AllowList.parse(args.allow) + (
         AllowList.read(args.allow_file) if args.allow_file else AllowList()
     )
-    detector, decoder = Detector(Model(args.model, args.workers), args.sensitivity, allow), Decoder()
-    release_startup_code()
-    incidents, suppressed = [], 0
-    for flows in read_logs([*args.files, *[SAMPLE] * args.sample], decoder):
-        outcome = detector.process(flows)
-        incidents += outcome.closed
-        suppressed += outcome.suppressed
-    incidents += detector.open_incidents()
-    incidents = [
-        replace(i, update=0) for i in sorted(incidents, key=lambda i: (i.first, i.family, i.flow_id))
-    ]
+    pipeline = Pipeline(Settings(Model(args.model, args.workers), args.sensitivity, allow))
+    decoder = pipeline.new_decoder()
+    incidents, counts = pipeline.scan(read_logs([*args.files, *[SAMPLE] * args.sample], decoder))
 
     if (args.format or ("table" if sys.stdout.isatty() else "json")) == "json":
         sys.stdout.buffer.writelines(map(alert_record.to_line, incidents))
     elif incidents:
-        print(alert_record.table(incidents))
+        print(alert_record.incident_table(incidents))
     sys.stdout.flush()
     summary = [f"{counted(len(incidents), 'incident')} in {counted(decoder.flows, 'flow')}"]
-    if suppressed:
-        summary.append(f"{counted(suppressed, 'flagged flow')} on the allow-list")
+    if counts["allowed"]:
+        summary.append(f"{counted(counts['allowed'], 'flagged flow')} on the allow-list")
     if decoder.bad_lines:
         summary.append(f"{counted(decoder.bad_lines, 'unreadable line')} skipped")
-    say("; ".join(summary))
+    log.info("; ".join(summary))
 
 
 def _check(args: argparse.Namespace) -> None:

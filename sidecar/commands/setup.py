@@ -8,14 +8,17 @@ nothing. Either form can be run again after an upgrade: a file that you have edi
 """
 
 import argparse
+import logging
 import os
 from pathlib import Path
 
-from fedids.sidecar.link import install
-from fedids.sidecar.link.placement import KEPT, place
-from fedids.sidecar.link.suricata_config import DEFAULT_YAML, flow_log, read_settings
+from fedids.sidecar.admin import install
+from fedids.sidecar.admin.placement import KEPT, place
+from fedids.sidecar.admin.suricata_config import DEFAULT_YAML, flow_log, read_settings
+from fedids.sidecar.base.text import printable
 from fedids.sidecar.service.config import DEFAULT_FILE
-from fedids.sidecar.terminal import printable, say
+
+log = logging.getLogger(__name__)
 
 _NEXT_STEPS = """
 Now run these. The restart briefly interrupts traffic if Suricata is inline.
@@ -45,7 +48,7 @@ def main(args: argparse.Namespace) -> None:
         files = {args.folder / name: text for name, text in install.shipped_files().items()}
         _show(place(files, args.folder, args.dry_run))
     if args.dry_run:
-        say("This was a dry run: nothing was written.")
+        log.info("This was a dry run: nothing was written.")
 
 
 def _install(yaml: Path, dry_run: bool) -> None:
@@ -58,14 +61,19 @@ def _install(yaml: Path, dry_run: bool) -> None:
             install.append_include(yaml, settings)
     _show(outcomes)
     if flow_log(settings) is None:
-        say(f"Suricata logs no flows to a file. In {yaml}, enable eve-log and add `- flow` to its types.")
+        log.warning(
+            f"Suricata logs no flows to a file. In {yaml}, enable eve-log and add `- flow` to its types."
+        )
     if not dry_run:
         install.create_user()
-        say(_NEXT_STEPS)
+        for line in _NEXT_STEPS.split("\n"):
+            log.info(line)
 
 
 def _show(outcomes: dict[Path, str]) -> None:
     for path, outcome in outcomes.items():
         print(printable(f"{outcome:<12}{path}"), flush=True)
     if KEPT in outcomes.values():
-        say("Your edited files were kept. To compare them with the shipped ones: fedids setup NEW-FOLDER")
+        log.warning(
+            "Your edited files were kept. To compare them with the shipped ones: fedids setup NEW-FOLDER"
+        )

@@ -5,19 +5,23 @@ This works whether or not the service is running.
 """
 
 import argparse
+import logging
 import time
 from contextlib import closing
 from datetime import datetime
-from ipaddress import IPv6Address, ip_address
 from pathlib import Path
 
-from fedids.sidecar.errors import Failure, InputError
-from fedids.sidecar.link import datasets, store
-from fedids.sidecar.link.command_socket import CommandSocket
-from fedids.sidecar.link.datasets import BLOCK, Entry
-from fedids.sidecar.link.ledger import Block
+from fedids.sidecar.base.addresses import parse_address
+from fedids.sidecar.base.errors import Failure, InputError
+from fedids.sidecar.base.stored import Damaged
+from fedids.sidecar.base.text import printable
+from fedids.sidecar.outputs import ban_files, datasets
+from fedids.sidecar.outputs.ban_list import Block
+from fedids.sidecar.outputs.command_socket import CommandSocket
+from fedids.sidecar.outputs.datasets import BLOCK, Entry
 from fedids.sidecar.service import config
-from fedids.sidecar.terminal import printable, say
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,36 +39,35 @@ def main(args: argparse.Namespace) -> None:
         return
     addresses = dict.fromkeys([*named, *blocks] if args.all else named)
     for address in addresses:
-        store.leave_pardon(settings.state_dir, address)
+        ban_files.request_unblock(settings.state_dir, address)
     if settings.socket:
         _lift(settings.socket, named, args.all)
     lifted = "is unblocked" if settings.socket else "is unblocked once the service runs (now: add --socket)"
     for address in addresses:
         outcome = lifted if address in blocks else "was not blocked"
-        say(f"{address} {outcome}, and is spared for 24 hours.")
+        log.info(f"{address} {outcome}, and is spared for 24 hours.")
     if not addresses:
         _list(blocks)
 
 
 def _address(text: str) -> str:
     try:
-        address = ip_address(text.strip().partition("%")[0])
+        return str(parse_address(text))
     except ValueError as error:
-        raise InputError(f"{text!r} is not an IP address; `fedids unblock` lists the blocked ones") from error
-    return str(address.ipv4_mapped or address if isinstance(address, IPv6Address) else address)
+        raise InputError(f"{error}; `fedids unblock` lists the blocked ones") from error
 
 
 def _blocks_in_force(state_dir: Path) -> dict[str, Block]:
     if not state_dir.is_dir():
         raise InputError(f"{state_dir} does not exist; give the service's --state-dir or --config")
     try:
-        blocks = store.load_ledger(state_dir).blocks
-    except ValueError as error:
-        say(f"{state_dir / store.LEDGER} is damaged ({error}), so the blocks are not known")
+        blocks = ban_files.load_ban_list(state_dir).blocks
+    except Damaged as error:
+        log.warning(f"{error.problem}, so the blocks are not known")
         return {}
-    pardons, now = store.waiting_pardons(state_dir), time.time()
+    requests, now = ban_files.unblock_requests(state_dir), time.time()
     return {
-        address: block for address, block in blocks.items() if block.until > now and address not in pardons
+        address: block for address, block in blocks.items() if block.until > now and address not in requests
     }
 
 
@@ -73,7 +76,7 @@ def _list(blocks: dict[str, Block]) -> None:
         until = datetime.fromtimestamp(block.until).isoformat(" ", "seconds")
         print(printable(f"{address}  until {until}  {block.family}  incident {block.incident}"))
     if not blocks:
-        say("Nobody is blocked.")
+        log.info("Nobody is blocked.")
 
 
 def _lift(socket: Path, addresses: list[str], everyone: bool) -> None:
@@ -86,7 +89,7 @@ def _lift(socket: Path, addresses: list[str], everyone: bool) -> None:
                 if not any(datasets.remove(suricata, Entry(BLOCK, address)) for _ in range(100)):
                     raise TimeoutError(f"the entry for {address} stayed busy")
     except (FileNotFoundError, ConnectionRefusedError):
-        say(f"No Suricata is listening at {socket}. One that has stopped has forgotten its blocks.")
+        log.warning(f"No Suricata is listening at {socket}. One that has stopped has forgotten its blocks.")
     except OSError as error:
         raise Failure(
             f"{socket}: {error.strerror or error}. The service will lift the block once it reaches Suricata"

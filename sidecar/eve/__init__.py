@@ -1,1 +1,1 @@
-"""From the bytes of a Suricata log to columns of flows."""
+"""From the bytes of a Suricata log, whole or live, to batches of records."""

@@ -6,10 +6,10 @@ import socket
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.sidecar.base.addresses import Network
 from fedids.sidecar.eve.flows import Mask
 
 Addresses = NDArray[np.uint64]
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 

@@ -16,8 +16,8 @@ _NO_TCP = Tcp()
 _MOST = 2**32 - 1
 _MOST_REMEMBERED = 4096
 
-# A FLOW, field by field, but for the start in seconds and with `tag` and `failed_logins` left 0.
-_pack = struct.Struct("=dQ8x16s16sqqIIIHH6B2x").pack
+# A FLOW, field by field, but for the start in seconds and with those that no record gives left 0.
+_pack = struct.Struct("=dQ8x16s16sqqIIIHH6B10x").pack
 _packed_addresses: dict[str, bytes] = {}
 
 

@@ -1,11 +1,12 @@
 """The parts of an EVE record that fedids reads. The decoder skips all other keys."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, cast, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
 
-from fedids.sidecar.eve.words import App, Flags, Protocol
+from fedids.sidecar.eve.batch import RecordTypes
+from fedids.sidecar.eve.enums import App, Flags, Protocol
 
 Byte = Annotated[int, Meta(ge=0, le=255)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -37,18 +38,11 @@ class Http(Struct, gc=False):
     status: int = 0
 
 
-class Alert(Struct, gc=False):
-    signature_id: int = 0
-    signature: str = ""
-    category: str = ""
-    severity: int = 0
-
-
-class Kind(Struct, gc=False):
+class Typed(Struct, gc=False):
     event_type: str
 
 
-class Event(Kind, gc=False):
+class Event(Typed, gc=False):
     flow_id: Count = 0
     src_ip: str = ""
     src_port: Port | None = 0
@@ -62,14 +56,14 @@ class Event(Kind, gc=False):
     tcp: Tcp | None = None
     ftp: Ftp | None = None
     http: Http | None = None
-    alert: Alert | None = None
 
 
-class Signature(Struct, frozen=True, gc=False):
-    """One of Suricata's own alerts, on the flow that set it off."""
-
-    flow_id: int
-    signature_id: int
-    signature: str
-    category: str
-    severity: int
+def event_with(record_types: RecordTypes) -> type[Event]:
+    """An Event that also has the objects of these record types. Those that nobody reads cost no decoding."""
+    if not record_types:
+        return Event
+    for name in record_types.keys() & set(Event.__struct_fields__):
+        if not issubclass(record_types[name], get_args(Event.__annotations__[name])):
+            raise TypeError(f"the type of `{name}` must extend the one in {__name__}")
+    objects = [(name, kind | None, None) for name, kind in record_types.items()]
+    return cast(type[Event], defstruct("Event", [("timestamp", str, ""), *objects], bases=(Event,), gc=False))

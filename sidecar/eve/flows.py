@@ -7,7 +7,7 @@ FLOW = np.dtype(
     [
         ("start", "i8"),  # Microseconds since the epoch.
         ("flow_id", "u8"),
-        ("tag", "i8"),  # The record's place in its log, until a caller puts its own number here.
+        ("position", "i8"),  # The record's place in its log.
         ("src", "u8", 2),  # See `addresses`.
         ("dest", "u8", 2),
         ("bytes_ts", "i8"),  # Whole frames, to the server.
@@ -24,6 +24,7 @@ FLOW = np.dtype(
         ("icmp_type", "u1"),
         ("icmp_code", "u1"),
         ("failed_logins", "u2"),
+        ("label", "i8"),  # For training: the class that the flow is known to be.
     ]
 )
 Flows = NDArray[np.void]

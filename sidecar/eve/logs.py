@@ -1,23 +1,27 @@
 """Whole log files, as people have them, read into flows in start order."""
 
 import gzip
+import logging
 import re
 import shutil
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.text import counted
+from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.blocks import BLOCK, is_spread_out, line_blocks, record_blocks
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import Flows, in_start_order
-from fedids.sidecar.eve.sorting import sort_batches
+from fedids.sidecar.eve.sorting import Sorter
 from fedids.sidecar.eve.wrong_files import refuse_wrong_kind, why_no_flows
-from fedids.sidecar.terminal import counted, say
+
+log = logging.getLogger(__name__)
 
 STDIN = Path("-")
 _BEGINNING = 4096  # Bytes. Two logs that share this much, timestamps included, are one log.
@@ -26,11 +30,23 @@ _CAPTURE = re.compile(
 )
 
 
-def read_logs(paths: Iterable[Path], decoder: Decoder) -> Iterator[Flows]:
-    """The flows of all the files, in start order. Unreadable lines are reported on stderr."""
-    for flows in sort_batches(_read_files(_each_once(paths), decoder), "start", in_start_order):
-        decoder.logins.credit(flows)  # Refusals that stood after their flow's record.
-        yield flows
+def read_logs(paths: Iterable[Path], decoder: Decoder) -> Iterator[Batch]:
+    """First the other records that the decoder hands on, as they are read; then all flows, in start order.
+
+    Unreadable lines are reported on stderr.
+    """
+    with closing(Sorter("start", in_start_order)) as sorter:
+        for batch in _read_files(_each_once(paths), decoder):
+            sorter.add(batch.flows)
+            if any(batch.records.values()):
+                yield batch._replace(flows=batch.flows[:0])
+        for flows in sorter.batches():
+            decoder.logins.credit(flows)  # Refusals that stood after their flow's record.
+            yield Batch(flows, in_order=True)
+
+
+def read_flows(paths: Iterable[Path]) -> Iterator[Flows]:
+    return (batch.flows for batch in read_logs(paths, Decoder()))
 
 
 def _each_once(paths: Iterable[Path]) -> list[Path]:
@@ -45,7 +61,7 @@ def _each_once(paths: Iterable[Path]) -> list[Path]:
     return list(files.values())
 
 
-def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Flows]:
+def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Batch]:
     beginnings: dict[bytes, str] = {}
     for path in paths:
         name = "standard input" if path == STDIN else str(path)
@@ -63,7 +79,7 @@ def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Flows]:
         raise InputError(why_no_flows(name if len(paths) == 1 else "these files", decoder))
 
 
-def _read_file(path: Path, name: str, decoder: Decoder, beginnings: dict[bytes, str]) -> Iterator[Flows]:
+def _read_file(path: Path, name: str, decoder: Decoder, beginnings: dict[bytes, str]) -> Iterator[Batch]:
     with ExitStack() as stack:
         raw = stack.enter_context(
             open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN)
@@ -71,7 +87,9 @@ def _read_file(path: Path, name: str, decoder: Decoder, beginnings: dict[bytes, 
         stream = stack.enter_context(gzip.open(raw)) if raw.peek(1)[:1] == b"\x1f" else raw
         head = stream.read(BLOCK)
         if head and (twin := beginnings.setdefault(head[:_BEGINNING], name)) != name:
-            say(f"{name} begins exactly like {twin}. If it is a copy, its flows count twice: name only one.")
+            log.warning(
+                f"{name} begins exactly like {twin}. If it is a copy, its flows count twice: name only one."
+            )
         if _CAPTURE.match(head):
             yield from _read_file(stack.enter_context(_suricata_log(name, head, stream)), name, decoder, {})
             return
@@ -85,24 +103,24 @@ def _read_file(path: Path, name: str, decoder: Decoder, beginnings: dict[bytes, 
     if first := decoder.first_bad:
         unit = "record" if spread_out else "line"
         skipped = counted(decoder.bad_lines - bad_before, f"unreadable {unit}")
-        say(f"{name}: skipped {skipped}; the first is {unit} {first.number}: {first.reason}")
+        log.warning(f"{name}: skipped {skipped}; the first is {unit} {first.number}: {first.reason}")
 
 
 @contextmanager
 def _suricata_log(name: str, head: bytes, stream: BufferedIOBase) -> Iterator[Path]:
-    from fedids.sidecar.link.capture import capture_log
+    from fedids.sidecar.eve.capture import capture_log
 
     with NamedTemporaryFile(suffix=".pcap") as copy:  # The capture may be compressed, or in a pipe.
         copy.write(head)
         shutil.copyfileobj(stream, copy)
         copy.flush()
-        with capture_log(Path(copy.name), name) as log:
-            yield log
+        with capture_log(Path(copy.name), name) as eve:
+            yield eve
 
 
 @contextmanager
 def _progress(name: str, raw: BufferedReader) -> Iterator[Callable[[int], object]]:
-    from fedids.sidecar.progress import progress_bar
+    from fedids.sidecar.base.progress import progress_bar
 
     size = raw.seekable() and Path(f"/dev/fd/{raw.fileno()}").stat().st_size
     with progress_bar(name, size or None, "B") as advance:

@@ -2,13 +2,14 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from tempfile import SpooledTemporaryFile, gettempdir
 from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.sidecar.errors import Failure
+from fedids.sidecar.base.errors import Failure
 from fedids.sidecar.eve.flows import join
 
 Records = NDArray[np.void]
@@ -19,30 +20,46 @@ BATCH = 4096
 _MOST_HELD = 1 << 18  # Reached only if this many records have the same key.
 
 
+class Sorter:
+    """Sorts by the field `key`. `in_order` sorts one array. Close it to remove its file."""
+
+    def __init__(self, key: str, in_order: Callable[[Records], Records]) -> None:
+        self._key, self._in_order = key, in_order
+        self._file = SpooledTemporaryFile(RUN_BYTES // 2)  # noqa: SIM115
+        self._pages = _Pages(self._file)
+        self._dtype: np.dtype[np.void] | None = None
+        self._held: list[Records] = []
+        self._held_bytes = 0
+
+    def add(self, records: Records) -> None:
+        self._held.append(records)
+        self._held_bytes += records.nbytes
+        if self._held_bytes >= RUN_BYTES:
+            self._write_run()
+
+    def batches(self) -> Iterator[Records]:
+        """All that was added, in order, in batches of about BATCH."""
+        if self._held_bytes:
+            self._write_run()
+        if self._dtype is not None:
+            yield from _merge(self._pages, self._dtype, self._key, self._in_order)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write_run(self) -> None:
+        run, self._held, self._held_bytes = join(self._held), [], 0
+        self._pages.write(run.take(np.argsort(run[self._key])), self._key)
+        self._dtype = run.dtype
+
+
 def sort_batches(
     batches: Iterable[Records], key: str, in_order: Callable[[Records], Records]
 ) -> Iterator[Records]:
-    """All records by the field `key`, in batches of about BATCH. `in_order` sorts one array."""
-    with SpooledTemporaryFile(RUN_BYTES // 2) as file:
-        pages, dtype = _Pages(file), None
-        for run in _runs(batches):
-            pages.write(run.take(np.argsort(run[key])), key)
-            dtype = run.dtype
-        if dtype is not None:
-            yield from _merge(pages, dtype, key, in_order)
-
-
-def _runs(batches: Iterable[Records]) -> Iterator[Records]:
-    held: list[Records] = []
-    size = 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size >= RUN_BYTES:
-            run, held, size = join(held), [], 0
-            yield run
-    if size:
-        yield join(held)
+    with closing(Sorter(key, in_order)) as sorter:
+        for records in batches:
+            sorter.add(records)
+        yield from sorter.batches()
 
 
 class _Pages:

@@ -2,7 +2,7 @@
 
 import re
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.eve.decoder import Decoder
 
 ENABLE_FLOWS = (

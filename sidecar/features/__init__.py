@@ -1,1 +1,1 @@
-"""From flows to the model's two inputs."""
+"""From flows to named columns, and the windows behind them."""

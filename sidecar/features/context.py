@@ -2,8 +2,12 @@
 
 Every column is a share, or the logarithm of a count, so that it means the same on any network.
 Addresses serve only to tell hosts apart.
+
+Models, datasets and saved windows know a column by its name, so a released name never changes its
+meaning. Wherever something stored lacks a column, its value is 0, so let 0 mean "no evidence".
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +16,7 @@ from numpy.typing import NDArray
 from fedids.sidecar.eve.addresses import is_ipv6
 from fedids.sidecar.eve.flows import APPS, IPV6_EXTRA, PSH, SECOND, SYN, TCP, Flows
 from fedids.sidecar.features.connection import looks_like_reply
-from fedids.sidecar.features.fading import FadingSums, Window
+from fedids.sidecar.features.decay import DecayingSums, Sums, Window
 from fedids.sidecar.features.groups import Keys, combine
 from fedids.sidecar.features.schema import Matrix, Table
 
@@ -59,16 +63,36 @@ _IS_LOGIN_PORT, _IS_DISCOVERY_PORT = np.zeros((2, 65536), bool)
 _IS_LOGIN_PORT[list(_LOGIN_PORTS)] = _IS_DISCOVERY_PORT[list(_DISCOVERY_PORTS)] = True
 
 
+_SIZES = "size", "size_squared"
+# By what their flows share: how many keys each table holds, and its windows, the longest last.
+TABLES = {
+    "target": (
+        1 << 16,
+        {"1s": Window(1), "1m": Window(MINUTE), "1h": Window(HOUR, ("failed", "login_refused"))},
+    ),
+    "alike": (1 << 15, {"4h": Window(4 * HOUR, ("odd_bytes", "odd_bytes_squared"))}),
+    "pair": (1 << 15, {"10m": Window(10 * MINUTE, ("new_target", "new_failed", "new_high"))}),
+    "sweep": (
+        1 << 15,
+        {
+            "1m": Window(MINUTE, ("new_target",)),
+            "4h": Window(4 * HOUR, ("new_target", "new_failed", *_SIZES)),
+        },
+    ),
+    "source": (1 << 14, {"10m": Window(10 * MINUTE, ("new_target", "new_pair", "failed"))}),
+    "dest": (
+        1 << 14,
+        {
+            "10s": Window(10, ("new_pair", "failed")),
+            "10m": Window(10 * MINUTE, ("new_pair", "new_target", "failed", "reply", *_SIZES)),
+        },
+    ),
+}
+
+
 class Context:
     def __init__(self) -> None:
-        self.windows = {
-            "target": FadingSums(1 << 16, Window(1, 0), Window(MINUTE, 0), Window(HOUR, 2)),
-            "alike": FadingSums(1 << 15, Window(4 * HOUR, 2)),
-            "pair": FadingSums(1 << 15, Window(10 * MINUTE, 3)),
-            "sweep": FadingSums(1 << 15, Window(MINUTE, 1), Window(4 * HOUR, 4)),
-            "source": FadingSums(1 << 14, Window(10 * MINUTE, 3)),
-            "dest": FadingSums(1 << 14, Window(10, 2), Window(10 * MINUTE, 6)),
-        }
+        self.tables = {name: DecayingSums(*table) for name, table in TABLES.items()}
 
     def matrix(self, flows: Flows, src: Keys, dest: Keys, table: Table) -> Matrix:
         """The context of a batch in start order. `src` and `dest` are the keys of its addresses."""
@@ -81,63 +105,58 @@ class Context:
     ) -> dict[str, Column]:
         starts = flows["start"] / SECOND
         port = flows["proto"].astype(np.uint64) << np.uint64(16) | flows["dest_port"]
-        pair_key, sweep_key, failed = combine(src, dest), combine(src, port), own["failed"]
+        pair_key, sweep_key = combine(src, dest), combine(src, port)
         size = own["bytes_sent"] + own["bytes_received"]
-        sizes = [size, size * size]
-
-        target_1s, target_1m, target = self.windows["target"].add(
-            combine(pair_key, port), starts, [], [], [failed, own["login_refused"]]
-        )
         # Guesses differ by the length of a password, which a request that is merely repeated does not.
         odd_bytes = (table["src_bytes"] % 5).astype(np.float32)
-        (alike,) = self.windows["alike"].add(
-            combine(sweep_key, _size_class(table)), starts, [odd_bytes, odd_bytes * odd_bytes]
-        )
-        new_target = _novelty(target[0])
-        new_failed = new_target * (failed & (flows["flags_tc"] & SYN == 0))  # Not an open port.
-        (pair,) = self.windows["pair"].add(
-            pair_key, starts, [new_target, new_failed, new_target * own["high_port"]]
-        )
-        new_pair = _novelty(pair[0])
-        sweep_1m, sweep = self.windows["sweep"].add(
-            sweep_key, starts, [new_target], [new_target, new_failed, *sizes]
-        )
-        (source,) = self.windows["source"].add(src, starts, [new_target, new_pair, failed])
-        dest_10s, dest_10m = self.windows["dest"].add(
-            dest, starts, [new_pair, failed], [new_pair, new_target, failed, own["reply"], *sizes]
-        )
+        values = own | {"size": size, "size_squared": size * size}
+        values |= {"odd_bytes": odd_bytes, "odd_bytes_squared": odd_bytes * odd_bytes}
+
+        def windows(name: str, keys: Keys) -> Iterable[Sums]:
+            return self.tables[name].add(keys, starts, values).values()
+
+        target_1s, target_1m, target = windows("target", combine(pair_key, port))
+        (alike,) = windows("alike", combine(sweep_key, _size_class(table)))
+        new_target = values["new_target"] = _novelty(target["flows"])
+        values["new_failed"] = new_target * (own["failed"] & (flows["flags_tc"] & SYN == 0))  # No open port.
+        values["new_high"] = new_target * own["high_port"]
+        (pair,) = windows("pair", pair_key)
+        values["new_pair"] = _novelty(pair["flows"])
+        sweep_1m, sweep = windows("sweep", sweep_key)
+        (source,) = windows("source", src)
+        dest_10s, dest_10m = windows("dest", dest)
         return {
             "new_target": new_target,
-            "target_flows_1s": log_count(target_1s[0]),
-            "target_flows_1m": log_count(target_1m[0]),
-            "target_flows_1h": log_count(target[0]),
-            "target_failed_1h": target[1] / target[0],
-            "target_login_refused_1h": log_count(target[2]),
-            "alike_flows_4h": log_count(alike[0]),
-            "alike_share_4h": np.minimum(alike[0] / sweep[0], 1),
-            "alike_wobble_4h": _spread(alike, 1),
-            "pair_flows_10m": log_count(pair[0]),
-            "pair_new_ports_10m": log_count(pair[1]),
-            "pair_new_failed_10m": _share(pair[2], pair[1]),
-            "pair_new_high_10m": _share(pair[3], pair[1]),
-            "sweep_new_hosts_1m": log_count(sweep_1m[1]),
-            "sweep_flows_4h": log_count(sweep[0]),
-            "sweep_new_hosts_4h": log_count(sweep[1]),
-            "sweep_new_failed_4h": _share(sweep[2], sweep[1]),
-            "sweep_size_spread_4h": _spread(sweep, 0.4),
-            "source_flows_10m": log_count(source[0]),
-            "source_new_targets_10m": log_count(source[1]),
-            "source_new_hosts_10m": log_count(source[2]),
-            "source_failed_10m": source[3] / source[0],
-            "dest_flows_10s": log_count(dest_10s[0]),
-            "dest_new_sources_10s": log_count(dest_10s[1]),
-            "dest_failed_10s": dest_10s[2] / dest_10s[0],
-            "dest_flows_10m": log_count(dest_10m[0]),
-            "dest_new_sources_10m": log_count(dest_10m[1]),
-            "dest_new_targets_10m": log_count(dest_10m[2]),
-            "dest_failed_10m": dest_10m[3] / dest_10m[0],
-            "dest_replies_10m": dest_10m[4] / dest_10m[0],
-            "dest_size_spread_10m": _spread(dest_10m, 0.4),
+            "target_flows_1s": log_count(target_1s["flows"]),
+            "target_flows_1m": log_count(target_1m["flows"]),
+            "target_flows_1h": log_count(target["flows"]),
+            "target_failed_1h": _mean(target, "failed"),
+            "target_login_refused_1h": log_count(target["login_refused"]),
+            "alike_flows_4h": log_count(alike["flows"]),
+            "alike_share_4h": np.minimum(alike["flows"] / sweep["flows"], 1),
+            "alike_wobble_4h": _spread(alike, "odd_bytes", 1),
+            "pair_flows_10m": log_count(pair["flows"]),
+            "pair_new_ports_10m": log_count(pair["new_target"]),
+            "pair_new_failed_10m": _share(pair["new_failed"], pair["new_target"]),
+            "pair_new_high_10m": _share(pair["new_high"], pair["new_target"]),
+            "sweep_new_hosts_1m": log_count(sweep_1m["new_target"]),
+            "sweep_flows_4h": log_count(sweep["flows"]),
+            "sweep_new_hosts_4h": log_count(sweep["new_target"]),
+            "sweep_new_failed_4h": _share(sweep["new_failed"], sweep["new_target"]),
+            "sweep_size_spread_4h": _spread(sweep, "size", 0.4),
+            "source_flows_10m": log_count(source["flows"]),
+            "source_new_targets_10m": log_count(source["new_target"]),
+            "source_new_hosts_10m": log_count(source["new_pair"]),
+            "source_failed_10m": _mean(source, "failed"),
+            "dest_flows_10s": log_count(dest_10s["flows"]),
+            "dest_new_sources_10s": log_count(dest_10s["new_pair"]),
+            "dest_failed_10s": _mean(dest_10s, "failed"),
+            "dest_flows_10m": log_count(dest_10m["flows"]),
+            "dest_new_sources_10m": log_count(dest_10m["new_pair"]),
+            "dest_new_targets_10m": log_count(dest_10m["new_target"]),
+            "dest_failed_10m": _mean(dest_10m, "failed"),
+            "dest_replies_10m": _mean(dest_10m, "reply"),
+            "dest_size_spread_10m": _spread(dest_10m, "size", 0.4),
         }
 
 
@@ -186,7 +205,7 @@ def _size_class(table: Table) -> Keys:
 
 
 def _share(part: Column, whole: Column) -> Column:
-    """Of a count that may have faded to nothing."""
+    """Of a count that may have decayed to nothing."""
     share: Column = part / (whole + np.float32(0.5))
     return share
 
@@ -197,12 +216,14 @@ def _novelty(flows_seen: Column) -> Column:
     return novelty
 
 
-def _spread(sums: Matrix, middling: float) -> Column:
-    """How much a value varies: 0 for not at all, 0.5 for a standard deviation of `middling`, and below 1.
+def _mean(sums: Sums, name: str) -> Column:
+    mean: Column = sums[name] / sums["flows"]
+    return mean
 
-    The last two rows are the sums of the value and of its square.
-    """
-    mean = sums[-2] / sums[0]
-    deviation = np.sqrt(np.maximum(sums[-1] / sums[0] - mean * mean, 0))
+
+def _spread(sums: Sums, name: str, middling: float) -> Column:
+    """How much a value varies: 0 for not at all, 0.5 for a standard deviation of `middling`, and below 1."""
+    mean = _mean(sums, name)
+    deviation = np.sqrt(np.maximum(_mean(sums, f"{name}_squared") - mean * mean, 0))
     spread: Column = deviation / (deviation + np.float32(middling))
     return spread

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fedids.sidecar.base.arrays import Arrays, by_name
 from fedids.sidecar.eve.flows import SECOND, Flows, ends, in_start_order
 from fedids.sidecar.features.connection import connection_columns, put_client_first
 from fedids.sidecar.features.context import CONTEXT, Context
-from fedids.sidecar.features.groups import address_keys
+from fedids.sidecar.features.groups import Keys, address_keys
 from fedids.sidecar.features.recent import RecentFlows
 from fedids.sidecar.features.schema import Matrix, Table, to_vector
 
@@ -18,8 +19,6 @@ MOST_FLOWS = 6144  # In one step. More would gain no speed, and cost memory.
 # Suricata logs a flow at most its longest timeout, 10 minutes, after it ends. If most of a batch
 # ended longer than this before flows that came earlier, the clock has been set back.
 CLOCK_SLACK = 15 * 60 * SECOND
-
-Arrays = dict[str, NDArray[Any]]
 
 
 class Features(NamedTuple):
@@ -37,12 +36,13 @@ class Extractor:
         self._context = Context()
         self._newest = np.zeros(1, np.int64)
 
-    def steps(self, flows: Flows) -> Iterator[Features]:
+    def steps(self, flows: Flows, in_order: bool = False) -> Iterator[Features]:
         """The features of any number of flows, a bounded number at a time."""
-        flows = in_start_order(flows)
-        put_client_first(flows)
-        for first in range(0, len(flows), MOST_FLOWS):
-            yield self._step(flows[first : first + MOST_FLOWS])
+        return map(self._step, _parts(flows, in_order))
+
+    def tables(self, flows: Flows, in_order: bool = False) -> Iterator[tuple[Flows, Table]]:
+        """Only the 41 NSL-KDD columns. An extractor that is used for this builds no context."""
+        return ((part, self._table(part, address_keys(part["dest"]))) for part in _parts(flows, in_order))
 
     def extract(self, flows: Flows) -> Features:
         """The features of all these flows at once."""
@@ -55,18 +55,24 @@ class Extractor:
         return Features(np.concatenate(ordered), table, np.concatenate(vectors), np.concatenate(contexts))
 
     def _step(self, flows: Flows) -> Features:
-        self._follow_clock(flows)
         src, dest = address_keys(flows["src"]), address_keys(flows["dest"])
-        table = connection_columns(flows)
-        table |= self._recent.columns(flows, dest, table)
+        table = self._table(flows, dest)
         return Features(flows, table, to_vector(table), self._context.matrix(flows, src, dest, table))
 
+    def _table(self, flows: Flows, dest: Keys) -> Table:
+        self._follow_clock(flows)
+        table = connection_columns(flows)
+        return table | self._recent.columns(flows, dest, table)
+
     def _follow_clock(self, flows: Flows) -> None:
+        if flows["start"][0] >= self._newest[0] - CLOCK_SLACK:
+            self._newest[0] = max(self._newest[0], flows["start"][-1])
+            return
         now = typical_end(flows)
         if now < self._newest[0] - CLOCK_SLACK:
             self._newest[0] = now
             self._recent.seen = self._recent.seen[self._recent.seen["start"] <= now + CLOCK_SLACK]
-            for window in self._context.windows.values():
+            for window in self._context.tables.values():
                 window.set_clock_back(now / SECOND)
         self._newest[0] = max(self._newest[0], flows["start"][-1])
 
@@ -75,15 +81,22 @@ class Extractor:
         return {"recent": self._recent.seen, **self._fixed_arrays()}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        self._recent.seen = arrays["recent"].astype(self._recent.seen.dtype)
+        """A sum that was saved without a column starts at 0."""
+        self._recent.seen = by_name(arrays["recent"], self._recent.seen.dtype)
         for name, array in self._fixed_arrays().items():
-            array[...] = arrays[name]
+            array[...] = arrays.get(name, 0)
 
     def _fixed_arrays(self) -> Arrays:
         arrays: Arrays = {"newest": self._newest}
-        for name, window in self._context.windows.items():
-            arrays |= {f"{name}_{index}": array for index, array in enumerate(window.arrays())}
+        for table, sums in self._context.tables.items():
+            arrays |= {f"{table}.{name}": array for name, array in sums.arrays().items()}
         return arrays
+
+
+def _parts(flows: Flows, in_order: bool) -> Iterator[Flows]:
+    flows = flows if in_order else in_start_order(flows)
+    put_client_first(flows)
+    return (flows[first : first + MOST_FLOWS] for first in range(0, len(flows), MOST_FLOWS))
 
 
 def typical_end(flows: Flows) -> int:

@@ -11,7 +11,7 @@ _IN_USE = np.iinfo(np.uint32).max
 
 
 class Slots:
-    """A new key takes the slot, among the WAYS that it may use, whose `worth` is lowest.
+    """A new key takes the slot, among the WAYS that it may use, whose `priority` is lowest.
 
     Keys that get no slot share the very last one, which no key ever finds again.
     """
@@ -19,32 +19,32 @@ class Slots:
     def __init__(self, size: int) -> None:
         self.size = size + WAYS
         self.tags = np.zeros(self.size, np.uint32)
-        self.worth = np.zeros(self.size, np.uint32)
+        self.priority = np.zeros(self.size, np.uint32)
         self._shift = np.uint64(65 - (size // WAYS).bit_length())
 
     def claim(self, keys: Keys) -> tuple[Rows, NDArray[np.bool_]]:
-        """The slot of each distinct key, and whether the key had it already. Call `appraise` next."""
+        """The slot of each distinct key, and whether the key had it already. Call `set_priority` next."""
         sets = (keys >> self._shift).view(np.intp)
         tags = (keys >> np.uint64(18)).astype(np.uint32) | np.uint32(1 << 31)
         # A set's eight comparisons, read as one word, have a bit in the byte of the way that matched.
         matches = (self.tags.reshape(-1, WAYS).take(sets, 0).reshape(-1) == tags.repeat(WAYS)).view("<u8")
         known = matches > 0
         slots = np.where(known, sets * WAYS + (np.bitwise_count(matches - np.uint64(1) & ~matches) >> 3), -1)
-        self.worth[slots] = _IN_USE
+        self.priority[slots] = _IN_USE
         waiting = np.flatnonzero(~known)
         for _ in range(_MOST_NEW):
             if not len(waiting):
                 break
             wanted = sets.take(waiting)
-            chosen = wanted * WAYS + self.worth.reshape(-1, WAYS).take(wanted, 0).argmin(1)
-            free = self.worth.take(chosen) != _IN_USE
+            chosen = wanted * WAYS + self.priority.reshape(-1, WAYS).take(wanted, 0).argmin(1)
+            free = self.priority.take(chosen) != _IN_USE
             granted = free.copy()  # Keys come sorted, so rivals for a slot are neighbours.
             granted[1:] &= chosen[1:] != chosen[:-1]
             slots[waiting[granted]] = chosen[granted]
-            self.worth[chosen] = _IN_USE
+            self.priority[chosen] = _IN_USE
             waiting = waiting[free & ~granted]
         self.tags[slots] = tags
         return slots, known
 
-    def appraise(self, slots: Rows, keep_until: NDArray[np.float64]) -> None:
-        self.worth[slots] = np.minimum(np.maximum(keep_until, 1), _IN_USE - 1)
+    def set_priority(self, slots: Rows, keep_until: NDArray[np.float64]) -> None:
+        self.priority[slots] = np.minimum(np.maximum(keep_until, 1), _IN_USE - 1)

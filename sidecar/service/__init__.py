@@ -1,1 +1,1 @@
-"""What `fedids run` adds to the pipeline: following logs, saved state and metrics."""
+"""What `fedids run` adds to the pipeline: settings, the loop, checkpoints and metrics."""

@@ -1,104 +1,104 @@
-"""The saved state: parts of the detector, each with the place in the log at which it was saved.
+"""The saved state: parts of the pipeline, each with the place in the log at which it was saved.
 
 The checkpoint is small, holds the incidents, and is saved before every alert. The windows take megabytes
 and are saved seldom, to spare a firewall's flash disk. After a crash they are brought up to the
 checkpoint by reading that stretch of the log again.
 """
 
-import zipfile
-import zlib
-from collections.abc import Mapping
+import logging
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
-from fedids.sidecar.atomic import replacing
-from fedids.sidecar.detection.detector import Detector
-from fedids.sidecar.detection.model import Model
-from fedids.sidecar.eve.decoder import Decoder
-from fedids.sidecar.service import stored
-from fedids.sidecar.service.follower import lines_between
-from fedids.sidecar.service.stream import Place
-from fedids.sidecar.terminal import say
+from fedids.sidecar.base.arrays import Arrays, archive, as_array, from_array
+from fedids.sidecar.base.stored import Damaged, Format
+from fedids.sidecar.detect.detector import Settings
+from fedids.sidecar.detect.pipeline import Pipeline, SavedIncidents
+from fedids.sidecar.eve.follower import lines_between
+from fedids.sidecar.eve.stream import ReadPosition
+from fedids.sidecar.service.migrations import checkpoint_to_2, position_to_2, windows_to_2
 
-FORMAT = 1
+log = logging.getLogger(__name__)
+
 CHECKPOINT, WINDOWS = "checkpoint.npz", "windows.npz"
-_POSITION = "position.json"
-_INCIDENT_ARRAYS = ("format", "incidents")
 _MOST_REPLAYED = 2_000_000  # If the windows could not be saved for long, the start must still be quick.
-_DAMAGE = (ValueError, KeyError, EOFError, msgspec.DecodeError, zipfile.BadZipFile, zlib.error)
 
 
 class Position(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
     serial: str  # Ties the outbox to this checkpoint.
     pattern: str
-    places: list[Place]
+    places: list[ReadPosition]
     refused_logins: dict[int, int]
 
 
-def save(state_dir: Path, position: Position, detector: Detector) -> None:
-    snapshot = detector.snapshot()
-    _write(state_dir / CHECKPOINT, position, {name: snapshot[name] for name in _INCIDENT_ARRAYS})
+class _Saved(msgspec.Struct):
+    position: Position
+    arrays: Arrays
 
 
-def save_windows(state_dir: Path, position: Position, detector: Detector) -> None:
+class _Checkpoint(_Saved, dict=True):
+    def __post_init__(self) -> None:
+        self.incidents = from_array(self.arrays["incidents"], SavedIncidents)
+
+
+_HEADER = "position.json"  # Every release looks here for the format's version.
+_CHECKPOINT = Format(_Checkpoint, encoding=archive(_HEADER), migrations=(checkpoint_to_2,))
+_WINDOWS = Format(_Saved, encoding=archive(_HEADER), migrations=(windows_to_2,))
+_POSITION = Format(_Saved, encoding=archive(_HEADER, only_header=True), migrations=(position_to_2,))
+
+
+def save(state_dir: Path, position: Position, pipeline: Pipeline) -> None:
+    incidents = as_array(pipeline.save_incidents())
+    _CHECKPOINT.save(state_dir / CHECKPOINT, _Checkpoint(position, {"incidents": incidents}))
+
+
+def save_windows(state_dir: Path, position: Position, pipeline: Pipeline) -> None:
     """Only after `save` at the same position, so that the windows are never ahead of the checkpoint."""
-    _write(state_dir / WINDOWS, position, detector.snapshot())
+    _WINDOWS.save(state_dir / WINDOWS, _Saved(position, pipeline.save_windows()))
 
 
-def load(state_dir: Path, model: Model) -> tuple[Position | None, Detector]:
-    """No position means a first start. Raises InputError if a newer fedids saved the state."""
+def load(state_dir: Path, settings: Settings) -> tuple[Position | None, Pipeline]:
+    """No position means a first start. Raises TooNew if a newer fedids saved the state."""
     path = state_dir / CHECKPOINT
     try:
-        position = _read_position(path)
-    except FileNotFoundError:
-        return None, Detector(model)
-    except _DAMAGE as error:
-        aside = path.replace(path.with_suffix(".damaged"))
-        say(f"{path} is damaged ({error}) and was moved to {aside.name}; starting as if for the first time")
-        return None, Detector(model)
-    try:
-        detector = _windows_at(position, state_dir / WINDOWS, model)
-    except (FileNotFoundError, *_DAMAGE) as error:
-        say(f"Cannot use the saved windows ({error}); they will fill again within the hour")
-        detector = Detector(model)
-    try:
-        with np.load(path) as incidents:
-            detector.restore(detector.snapshot() | {name: incidents[name] for name in _INCIDENT_ARRAYS})
-    except _DAMAGE as error:
-        say(f"Cannot use the saved incidents ({error}); keeping only the place in the log")
-        detector = Detector(model)
-    return position, detector
+        saved = _CHECKPOINT.load(path)
+    except Damaged as error:
+        position = _position_in(path) or _position_in(state_dir / WINDOWS)
+        outcome = "keeping only the place in the log" if position else "starting as if for the first time"
+        log.error(f"{error.problem}; {outcome}. It is now {path.replace(path.with_suffix('.damaged')).name}")
+        return position, _windows_at(position, state_dir / WINDOWS, settings) if position else Pipeline(
+            settings
+        )
+    if not saved:
+        return None, Pipeline(settings)
+    pipeline = _windows_at(saved.position, state_dir / WINDOWS, settings)
+    pipeline.restore_incidents(saved.incidents)
+    return saved.position, pipeline
 
 
-def _windows_at(position: Position, path: Path, model: Model) -> Detector:
-    earlier, detector, decoder = _read_position(path), Detector(model), Decoder()
-    with np.load(path) as arrays:
-        detector.restore(arrays)
-    if earlier.serial != position.serial:
+def _position_in(path: Path) -> Position | None:
+    with suppress(Damaged):
+        if saved := _POSITION.load(path):
+            return saved.position
+    return None
+
+
+def _windows_at(position: Position, path: Path, settings: Settings) -> Pipeline:
+    pipeline, problem = Pipeline(settings), f"{path} is missing"
+    try:
+        windows = _WINDOWS.load(path)
+    except Damaged as error:
+        windows, problem = None, error.problem
+    if not windows:
+        log.warning(f"Cannot use the saved windows: {problem}. They will fill again within the hour")
+        return pipeline
+    pipeline.restore_windows(windows.arrays)
+    if (earlier := windows.position).serial != position.serial:
+        decoder = pipeline.new_decoder()
         decoder.logins.waiting = earlier.refused_logins
         for lines in lines_between(Path(position.pattern), earlier.places, position.places):
-            detector.process(decoder.decode(lines))  # What it reports was reported before the crash.
+            pipeline.process(decoder.decode(lines))  # What it reports was reported before the crash.
             if decoder.flows > _MOST_REPLAYED:
                 break
-    return detector
-
-
-def _read_position(path: Path) -> Position:
-    with zipfile.ZipFile(path) as archive:
-        return stored.decode(archive.read(_POSITION), Position, FORMAT, path)
-
-
-def _write(path: Path, position: Position, arrays: Mapping[str, NDArray[Any]]) -> None:
-    with (
-        replacing(path, 0o640) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        archive.writestr(_POSITION, msgspec.json.encode(position))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w") as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+    return pipeline

@@ -12,8 +12,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from fedids.sidecar.detection.classes import ATTACK_FAMILIES
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.addresses import parse_listener
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model.classes import ATTACK_FAMILIES
 
 DEFAULT_FILE = Path("/etc/fedids/fedids.toml")
 DEFAULT_METRICS = "127.0.0.1:9464"
@@ -42,12 +43,10 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def metrics_address(self) -> tuple[str, int] | None:
         """The host and port to serve metrics on, or None if they are off."""
-        if self.metrics == "off":
-            return None
-        found = re.fullmatch(r"(?:(\[[\w.:%-]+\]|[\w.-]*):)?([0-9]{1,5})", self.metrics, re.ASCII)
-        if not found or int(found[2]) > 65535:
-            raise ValueError(f'metrics: expected HOST:PORT or "off", got {self.metrics!r}')
-        return (found[1] or "127.0.0.1").strip("[]"), int(found[2])
+        try:
+            return parse_listener(self.metrics)
+        except ValueError as error:
+            raise ValueError(f"metrics: {error}") from error
 
 
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Config)}

@@ -1,6 +1,9 @@
 """What is wrong now, by part. Each fault is said once when it begins and once when it ends."""
 
-from fedids.sidecar.terminal import say
+import logging
+
+log = logging.getLogger(__name__)
+
 
 _RECOVERED = {
     "log": "The log can be read now",
@@ -18,7 +21,7 @@ class Faults:
     def set(self, part: str, problem: str) -> None:
         """An empty problem means that the part works."""
         if problem != self.current[part] and (message := problem or _RECOVERED[part]):
-            say(message)
+            log.log(logging.ERROR if problem else logging.INFO, message)
         self.current[part] = problem
 
     def summary(self) -> str:

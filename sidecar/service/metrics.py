@@ -17,15 +17,14 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fedids.sidecar.detection.classes import ATTACK_FAMILIES
-from fedids.sidecar.detection.detector import Detector, Outcome
-from fedids.sidecar.detection.incident import Incident
+from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.detect.pipeline import Outcome, Pipeline
 from fedids.sidecar.eve.decoder import Decoder
-from fedids.sidecar.eve.flows import SECOND, Flows
-from fedids.sidecar.features.extractor import typical_end
-from fedids.sidecar.link.keeper import Link, Status
+from fedids.sidecar.eve.flows import SECOND
+from fedids.sidecar.eve.follower import Losses
+from fedids.sidecar.model.classes import ATTACK_FAMILIES
+from fedids.sidecar.outputs.output import Output
 from fedids.sidecar.service.faults import Faults
-from fedids.sidecar.service.follower import Losses
 
 _BATCH_SECONDS = (0.0005, 0.001, 0.002, 0.003, 0.004, 0.005, 0.006, 0.008, 0.01, 0.02, 0.05, 0.1, 0.5)
 _DELAY_SECONDS = (1, 5, 10, 20, 30, 45, 60, 90, 120, 300, 660, 1800, 3600)
@@ -35,11 +34,11 @@ class Metrics(Collector):
     """Counts what the loop tells it, and reads the counters that the parts keep when it is scraped."""
 
     def __init__(
-        self, decoder: Decoder, detector: Detector, losses: Losses, faults: Faults, link: Link | None
+        self, decoder: Decoder, pipeline: Pipeline, losses: Losses, faults: Faults, outputs: list[Output]
     ) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._decoder, self._detector, self._losses = decoder, detector, losses
-        self._faults, self._link = faults, link
+        self._decoder, self._pipeline, self._losses = decoder, pipeline, losses
+        self._faults, self._outputs = faults, outputs
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -70,18 +69,18 @@ class Metrics(Collector):
         server, _ = start_http_server(port, host, self.registry)
         return server.server_port
 
-    def note_batch(
-        self, flows: Flows, outcome: Outcome, decode_seconds: float, verdict_seconds: float
-    ) -> None:
+    def note_batch(self, outcome: Outcome, decode_seconds: float, verdict_seconds: float) -> None:
         self._decode.observe(decode_seconds)
-        self._feature.observe(outcome.feature_seconds)
-        self._inference.observe(outcome.inference_seconds)
+        self._feature.observe(outcome.seconds["feature"])
+        self._inference.observe(outcome.seconds["inference"])
         self._verdict.observe(verdict_seconds)
-        self._delay.observe(max(0, time.time() - typical_end(flows) / SECOND))
-        self._flagged.inc(outcome.flagged)
-        self._allowed.inc(outcome.suppressed)
+        self._delay.observe(max(0, time.time() - (outcome.now or 0) / SECOND))
+        self._flagged.inc(outcome.counts["flagged"])
+        self._allowed.inc(outcome.counts["allowed"])
         self._last_flow.set_to_current_time()
-        for incident in outcome.reports:
+
+    def note_reports(self, reports: list[Incident]) -> None:
+        for incident in reports:
             self._alerts.labels(incident.family).inc()
             self._incidents.labels(incident.family).inc(not incident.update)
 
@@ -95,7 +94,7 @@ class Metrics(Collector):
         self._lag_seconds.set(seconds)
 
     def collect(self) -> Iterator[Metric]:
-        decoder, losses, model = self._decoder, self._losses, self._detector.model
+        decoder, losses, model = self._decoder, self._losses, self._pipeline.settings.model
         yield _total("lines", "Lines read.", decoder.lines + losses.long_lines)
         yield _total("flows", "Flow records read and scored.", decoder.flows)
         yield _total("bad_lines", "Lines skipped as unreadable.", decoder.bad_lines + losses.long_lines)
@@ -110,8 +109,8 @@ class Metrics(Collector):
         info = GaugeMetricFamily("fedids_model_info", "The model in service.", labels=["id", "name"])
         info.add_metric([model.id, model.info.name], 1)
         yield info
-        if self._link:
-            yield from _link_metrics(self._link.status)
+        for output in self._outputs:
+            yield from output.metrics()
 
     def _histogram(self, name: str, about: str, buckets: tuple[float, ...] = _BATCH_SECONDS) -> Histogram:
         return Histogram(f"fedids_{name}_seconds", about, buckets=buckets, registry=self.registry)
@@ -125,17 +124,3 @@ class Metrics(Collector):
 
 def _total(name: str, about: str, value: int) -> Metric:
     return CounterMetricFamily(f"fedids_{name}", about, value)
-
-
-def _link_metrics(status: Status) -> Iterator[Metric]:
-    for name, about, value in (
-        ("connected", "1 while Suricata's socket answers and has fedids's datasets.", status.connected),
-        ("listed_hosts", "Attackers that Suricata is alerting on.", status.listed),
-        ("blocked_hosts", "Attackers that Suricata is told to drop.", status.blocked),
-    ):
-        yield GaugeMetricFamily(f"fedids_suricata_{name}", about, value)
-    yield _total("suricata_connections", "Connections made to Suricata's socket.", status.connections)
-    yield _total("suricata_errors", "Failed connections and commands.", status.errors)
-    yield _total(
-        "suricata_turned_away", "Attackers not listed because a dataset was full.", status.turned_away
-    )

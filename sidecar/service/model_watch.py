@@ -1,14 +1,14 @@
 """Which model the service should use, and noticing when that changes."""
 
-from fedids.sidecar.detection.model import BUNDLED, Model
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.service import model_store
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model import store
+from fedids.sidecar.model.session import BUNDLED, Model
 from fedids.sidecar.service.config import Config
 
 
 def wanted(config: Config) -> Model:
     """Raises InputError if it is broken."""
-    return Model(config.model or model_store.in_service(config.state_dir), config.workers)
+    return Model(config.model or store.in_service(config.state_dir), config.workers)
 
 
 def best_usable(config: Config) -> tuple[Model, str]:
@@ -17,7 +17,7 @@ def best_usable(config: Config) -> tuple[Model, str]:
         return wanted(config), ""
     problem = ""
     try:
-        paths = model_store.paths(config.state_dir)
+        paths = store.paths(config.state_dir)
     except InputError as error:
         paths, problem = [BUNDLED], str(error)
     for path in paths[:-1]:
@@ -31,7 +31,7 @@ def best_usable(config: Config) -> tuple[Model, str]:
 def stamp(config: Config) -> object:
     """A value that changes whenever the wanted model may have."""
     try:
-        facts = (config.model or model_store.index_path(config.state_dir)).stat()
+        facts = (config.model or store.index_path(config.state_dir)).stat()
     except OSError:
         return None
     return facts.st_ino, facts.st_size, facts.st_ctime_ns

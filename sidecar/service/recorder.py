@@ -5,13 +5,13 @@ import os
 import time
 from pathlib import Path
 
-from fedids.sidecar.detection.detector import Detector
+from fedids.sidecar.detect.pipeline import Pipeline
 from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.eve.follower import Follower
+from fedids.sidecar.outputs.outbox import Outbox
 from fedids.sidecar.service import checkpoint
 from fedids.sidecar.service.config import Config
 from fedids.sidecar.service.faults import Faults
-from fedids.sidecar.service.follower import Follower
-from fedids.sidecar.service.outbox import Outbox
 
 # Saving seldom loses nothing: after a crash the log is read again from the last checkpoint,
 # and no alert was written after that.
@@ -28,11 +28,11 @@ class Recorder:
         outbox: Outbox,
         follower: Follower,
         decoder: Decoder,
-        detector: Detector,
+        pipeline: Pipeline,
         faults: Faults,
     ) -> None:
         self._config, self._outbox, self._faults = config, outbox, faults
-        self._follower, self._decoder, self._detector = follower, decoder, detector
+        self._follower, self._decoder, self._pipeline = follower, decoder, pipeline
         self._pending: list[bytes] = []
         self._serial = os.urandom(8).hex()  # Names the present state.
         self._checkpoint_serial = self._windows_serial = ""
@@ -80,7 +80,7 @@ class Recorder:
         if self._serial != self._checkpoint_serial:
             if self._pending:
                 self._outbox.prepare(self._serial, self._pending)
-            checkpoint.save(self._config.state_dir, self._position(), self._detector)
+            checkpoint.save(self._config.state_dir, self._position(), self._pipeline)
             self._faults.set("state", "")
         self._checkpoint_serial, self._saved_at = self._serial, time.monotonic()
         if self._pending:
@@ -91,7 +91,7 @@ class Recorder:
         # Not tried again before it is next due: it would take the last space that the checkpoint needs.
         self._windows_at, self._windows_flows = time.monotonic(), self._decoder.flows
         if self._serial != self._windows_serial:
-            checkpoint.save_windows(self._config.state_dir, self._position(), self._detector)
+            checkpoint.save_windows(self._config.state_dir, self._position(), self._pipeline)
             self._windows_serial = self._serial
 
     def _position(self) -> checkpoint.Position:

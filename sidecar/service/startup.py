@@ -1,16 +1,19 @@
 """Checking and opening what the settings name, with errors that name the key."""
 
 import errno
-import fcntl
-import os
+import logging
+from contextlib import ExitStack
 from pathlib import Path
 
-from fedids.sidecar.detection.allowlist import AllowList
-from fedids.sidecar.errors import Failure, InputError
-from fedids.sidecar.link.ledger import Policy
+from fedids.sidecar.base.addresses import listener_text
+from fedids.sidecar.base.errors import Failure, InputError
+from fedids.sidecar.base.locks import locked
+from fedids.sidecar.detect.allowlist import AllowList
+from fedids.sidecar.outputs.ban_list import Policy
 from fedids.sidecar.service.config import DEFAULT_METRICS, Config
 from fedids.sidecar.service.metrics import Metrics
-from fedids.sidecar.terminal import say
+
+log = logging.getLogger(__name__)
 
 
 def policy(config: Config) -> Policy:
@@ -25,13 +28,12 @@ def policy(config: Config) -> Policy:
     )
 
 
-def claim_state_dir(state_dir: Path) -> None:
-    """Lock the folder until this process ends."""
+def claim_state_dir(state_dir: Path, held: ExitStack) -> None:
+    """Lock the folder until `held` is closed."""
+    busy = Failure(f"another fedids is running with {state_dir}; give each its own --state-dir")
     try:
         state_dir.mkdir(parents=True, exist_ok=True)
-        fcntl.flock(os.open(state_dir, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        raise Failure(f"another fedids is running with {state_dir}; give each its own --state-dir") from error
+        held.enter_context(locked(state_dir, busy))
     except OSError as error:
         kind = Failure if error.errno == errno.ENOSPC else InputError
         raise kind(
@@ -41,12 +43,11 @@ def claim_state_dir(state_dir: Path) -> None:
 
 def serve_metrics(metrics: Metrics, config: Config) -> None:
     if address := config.metrics_address:
-        host = f"[{address[0]}]" if ":" in address[0] else address[0]
         try:
-            say(f"Metrics at http://{host}:{metrics.serve(*address)}/metrics")
+            log.info(f"Metrics at http://{listener_text(address[0], metrics.serve(*address))}/metrics")
         except (OSError, UnicodeError) as error:
             reason = getattr(error, "strerror", error)
             problem = f"metrics: cannot listen on {config.metrics}: {reason}; choose another with --metrics"
             if config.metrics != DEFAULT_METRICS:
                 raise Failure(problem) from error
-            say(f"{problem}. Running without them")
+            log.warning(f"{problem}. Running without them")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from fedids.sidecar.link.install import DEPLOY
+from fedids.sidecar.admin.install import DEPLOY
 from support import records
 from support.federation import Federation, free_port
 from support.lab import running

@@ -3,9 +3,9 @@
 import time
 from ipaddress import ip_address
 
-from fedids.sidecar.detection.allowlist import AllowList
-from fedids.sidecar.detection.incident import Incident
-from fedids.sidecar.link.ledger import Policy
+from fedids.sidecar.detect.allowlist import AllowList
+from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.outputs.ban_list import Policy
 from support.lab import ATTACKER, SERVER
 
 

@@ -15,11 +15,11 @@ _KINDS["saint"] = _KINDS["satan"]
 
 def kdd_cells(labels=("normal", "normal", "neptune", "satan", "guess_passwd"), repeat=4, seed=0):
     """Lists of 43 strings: the features, the label and the difficulty."""
-    dice = random.Random(seed)
+    generator = random.Random(seed)
     rows = []
     for label in labels * repeat:
-        row = {"protocol_type": "tcp", "dst_host_count": dice.randrange(256), **_KINDS[label]}
-        rows.append([*(str(row.get(name, 0)) for name in COLUMNS), label, str(dice.randrange(22))])
+        row = {"protocol_type": "tcp", "dst_host_count": generator.randrange(256), **_KINDS[label]}
+        rows.append([*(str(row.get(name, 0)) for name in COLUMNS), label, str(generator.randrange(22))])
     return rows
 
 

@@ -14,9 +14,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fedids.sidecar.link import datasets
-from fedids.sidecar.link.command_socket import CommandSocket
-from fedids.sidecar.link.program import SHIPPED
+from fedids.sidecar.base.programs import SHIPPED
+from fedids.sidecar.outputs import datasets
+from fedids.sidecar.outputs.command_socket import CommandSocket
 from support.programs import BIN, need, need_root
 from support.sidecar import wait_for
 

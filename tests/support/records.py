@@ -105,4 +105,4 @@ def lines(records):
 
 def columns(records):
     """The records as a batch of flows."""
-    return Decoder().decode(lines(records))
+    return Decoder().decode(lines(records)).flows

@@ -4,18 +4,19 @@ from functools import cache
 
 import msgspec
 
-from fedids.training.generator.lessons import trusted_rows
 from fedids.training.learning.coordinator import Coordinator
+from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import Settings, State
-from fedids.training.learning.trusted import trusted_for
+from fedids.training.report.experiment import Experiment
 from fedids.training.simulation.data import Data
-from fedids.training.simulation.rounds import Scenario, play
+from fedids.training.simulation.rounds import play
 from fedids.training.simulation.split import split
+from fedids.training.synthetic.samples import reference_rows
 
 
 @cache
 def traffic():
-    return trusted_rows(1, 6000)
+    return reference_rows(1, 6000)
 
 
 def sites(count=5, skew=0.5):
@@ -24,15 +25,15 @@ def sites(count=5, skew=0.5):
 
 def coordinator(**changes):
     settings = msgspec.structs.replace(Settings(), **changes)
-    return Coordinator(State.start(settings), trusted_for(settings))
+    return Coordinator(State.start(settings), reference_set_for(settings))
 
 
-def rounds(running, members, **scenario):
-    return play(running, Data("", members, "", traffic()), Scenario(**scenario))
+def rounds(running, members, **experiment):
+    return play(running, Data("", members, "", traffic()), Experiment(**experiment))
 
 
-def federate(members, scenario=None, **changes):
+def federate(members, experiment=None, **changes):
     """The state at the end of a training."""
     running = coordinator(**changes)
-    list(rounds(running, members, **scenario or {}))
+    list(rounds(running, members, **experiment or {}))
     return running.state

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 import fedids.models
-from fedids.sidecar.detection.classes import CLASS_INDEX, CLASSES, NORMAL
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.csv_reader import read_rows
+from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.eve import addresses
-from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import Flows, Mask, join
-from fedids.sidecar.eve.logs import read_logs
-from fedids.sidecar.typed_file import read_rows
+from fedids.sidecar.eve.logs import read_flows
+from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES, NORMAL
 
 BUNDLED_LIST = Path(fedids.models.__file__).with_name("captures.csv")
 UNLABELLED = -1
@@ -76,10 +75,10 @@ def find_file(folder: Path, capture: Capture) -> Path:
 
 
 def labelled_flows(folder: Path, capture: Capture) -> Flows:
-    """With the class in `tag`. Beside an attack, the other flows and the victim's replies are unlabelled."""
-    flows = join(list(read_logs([find_file(folder, capture)], Decoder())))
+    """Each with its `label`. Beside an attack, the other flows and the victim's replies are unlabelled."""
+    flows = join(list(read_flows([find_file(folder, capture)])))
     meant = _is_among(flows["src"], capture.attackers) & _is_among(flows["dest"], capture.victims)
-    flows["tag"] = np.where(meant, capture.label, UNLABELLED)
+    flows["label"] = np.where(meant, capture.label, UNLABELLED)
     flows["flow_id"] = np.arange(len(flows))  # The whole capture is one actor.
     return flows
 

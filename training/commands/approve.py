@@ -5,10 +5,13 @@ the key that this command shows must be the one that `fedids-train enrol` showed
 """
 
 import argparse
+import logging
 from pathlib import Path
 
-from fedids.sidecar.terminal import say
-from fedids.training.federation import enrolment, folders
+from fedids.training.data import folders
+from fedids.training.federation import enrolment
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,4 +24,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     for path, request in [(path, enrolment.read_request(path)) for path in args.requests]:
         approval = enrolment.approve(args.dir, path, args.out)
-        say(f"Approved {request.name}, with the key {request.short_key}. Send it {approval}.")
+        log.info(f"Approved {request.name}, with the key {request.short_key}. Send it {approval}.")

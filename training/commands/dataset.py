@@ -14,7 +14,7 @@ examples:
 import argparse
 
 from fedids.sidecar.service import config
-from fedids.training.federation import folders
+from fedids.training.data import folders
 
 _PATH_OPTIONS = ("config", "state_dir", "model", "allow_file")
 
@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from fedids.training.labelling import sources
-    from fedids.training.labelling.counts import counts_table
-    from fedids.training.labelling.site_data import make_dataset
+    from fedids.training.labels import sources
+    from fedids.training.labels.counts import counts_table
+    from fedids.training.labels.site_data import make_dataset
 
     chosen = sources.remembered(args.dir)
     if args.logs:
@@ -50,4 +50,4 @@ def main(args: argparse.Namespace) -> None:
     model = sources.model_in_service(args.dir, chosen)
     dataset = make_dataset(args.dir, chosen, sources.current_logs(chosen), model)
     folders.write(args.dir / sources.SOURCES_FILE, chosen)
-    print(counts_table(dataset))
+    print(*counts_table(dataset), sep="\n")

@@ -5,11 +5,14 @@ administrator, who returns an approval for `fedids-train join`.
 """
 
 import argparse
+import logging
 import shutil
 from pathlib import Path
 
-from fedids.sidecar.terminal import say
-from fedids.training.federation import enrolment, folders
+from fedids.training.data import folders
+from fedids.training.federation import enrolment
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,5 +26,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     request = enrolment.enrol(args.dir, args.name, args.federation)
     copy = shutil.copyfile(request, args.out / request.name)
-    say(f"Send {copy} to the coordinator's administrator.")
-    say(f"`fedids-train approve` will show them this key: {enrolment.read_request(request).short_key}")
+    log.info(f"Send {copy} to the coordinator's administrator.")
+    log.info(f"`fedids-train approve` will show them this key: {enrolment.read_request(request).short_key}")

@@ -8,17 +8,20 @@ Nothing is sent on any network.
 """
 
 import argparse
+import logging
 import sys
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.progress import progress_bar
+from fedids.sidecar.base.text import counted
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import ends
-from fedids.sidecar.progress import progress_bar
-from fedids.sidecar.terminal import counted, say
-from fedids.training.generator.dice import Dice
-from fedids.training.generator.eve_lines import eve_lines
-from fedids.training.generator.scenes import ATTACKS, Scene, network, roles
-from fedids.training.generator.sensor import written_at
+from fedids.training.synthetic.eve_lines import eve_lines
+from fedids.training.synthetic.random_generator import RandomGenerator
+from fedids.training.synthetic.scenes import ATTACKS, Scene, actor_indices, network
+from fedids.training.synthetic.sensor import written_at
+
+log = logging.getLogger(__name__)
 
 MOST_FLOWS, MOST_MINUTES = 10_000_000, 7 * 24 * 60
 _BLOCK = 10_000
@@ -50,18 +53,18 @@ def main(args: argparse.Namespace) -> None:
     scene = network(args.seed, args.minutes * 60, args.rate, [_ATTACKS[name] for name in args.attack])
     _name_attacks(scene, args.attack)
     flows = scene.flows
-    written = written_at(flows, Dice(args.seed)) if args.live else ends(flows)
+    written = written_at(flows, RandomGenerator(args.seed)) if args.live else ends(flows)
     order = (written if args.live else flows["start"]).argsort(kind="stable")
     with progress_bar("Writing", len(flows), "flow") as advance:
         for first in range(0, len(flows), _BLOCK):
             rows = order[first : first + _BLOCK]
             sys.stdout.buffer.writelines(eve_lines(flows.take(rows), written[rows]))
             advance(len(rows))
-    say(f"Wrote {counted(len(flows), 'flow')}.")
+    log.info(f"Wrote {counted(len(flows), 'flow')}.")
 
 
 def _name_attacks(scene: Scene, names: list[str]) -> None:
-    for role, name in enumerate(names, len(scene.cast) - len(names)):
-        own = scene.flows[roles(scene.flows) == role]
+    for role, name in enumerate(names, len(scene.actors) - len(names)):
+        own = scene.flows[actor_indices(scene.flows) == role]
         src, dest = (addresses.text(own[side][0]) for side in ("src", "dest"))
-        say(f"{name}: {counted(len(own), 'flow')}, the first from {src} to {dest}")
+        log.info(f"{name}: {counted(len(own), 'flow')}, the first from {src} to {dest}")

@@ -6,16 +6,19 @@ fedids-train history run --export 10 --out round-10.onnx
 """
 
 import argparse
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedids.sidecar.atomic import replacing
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import printable, say
+from fedids.sidecar.base.atomic import replacing
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.text import table
 
 if TYPE_CHECKING:
     from fedids.training.learning.history import History
     from fedids.training.learning.state import Round
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,13 +41,13 @@ def main(args: argparse.Namespace) -> None:
     elif args.out:
         raise InputError("--out needs --export ROUND")
     elif args.compare:
-        print(printable(_comparison(history, args.compare)))
+        print(*_comparison(history, args.compare), sep="\n")
     elif args.json:
         print(msgspec.json.Encoder().encode_lines(history.rounds()).decode(), end="")
     else:
         rounds = history.rounds()
-        say("Scores are on the coordinator's trusted rows. Step is the number of rounds in the model.")
-        print(printable(_listing(rounds)))
+        log.info("Scores are on the coordinator's reference set. Step is the number of rounds in the model.")
+        print(*_listing(rounds), sep="\n")
 
 
 def _export(history: "History", number: int, path: Path) -> None:
@@ -53,28 +56,30 @@ def _export(history: "History", number: int, path: Path) -> None:
         raise InputError(f"{path} is not a file; give --out the name of one")
     with replacing(path) as file:
         file.write(model)
-    say(f"Wrote {path}.")
+    log.info(f"Wrote {path}.")
     for removal in (removal for later in history.rounds() for removal in later.removals):
         earlier = [
             r for r in history.rounds() if r.number <= number < removal.round and removal.site in r.sites
         ]
         if earlier:
-            say(f"Warning: {removal.site} had trained by then, and was removed in round {removal.round}.")
+            log.warning(
+                f"Warning: {removal.site} had trained by then, and was removed in round {removal.round}."
+            )
 
 
-def _listing(rounds: list["Round"]) -> str:
-    lines = ["round   step  sites       rows  accuracy  macro-F1  false alarms"]
+def _listing(rounds: list["Round"]) -> list[str]:
+    rows: list[tuple[object, ...]] = [
+        ("round", "step", "sites", "rows", "accuracy", "macro-F1", "false alarms", "")
+    ]
     for r in rounds:
-        rows, scores = sum(part.rows for part in r.sites.values()), r.scores
-        removed = f"  removed {', '.join(removal.site for removal in r.removals)}" if r.removals else ""
-        lines.append(
-            f"{r.number:5} {r.step:6} {len(r.sites):6} {rows:10,} {scores.binary_accuracy:9.1%}"
-            f" {scores.family_macro_f1:9.2f} {scores.false_alarm_rate:13.1%}{removed}"
-        )
-    return "\n".join(lines)
+        trained_on, s = sum(part.rows for part in r.sites.values()), r.scores
+        scores = f"{s.binary_accuracy:.1%}", f"{s.family_macro_f1:.2f}", f"{s.false_alarm_rate:.1%}"
+        removed = f"removed {', '.join(removal.site for removal in r.removals)}" if r.removals else ""
+        rows.append((r.number, r.step, len(r.sites), f"{trained_on:,}", *scores, removed))
+    return table(rows, right=range(7))
 
 
-def _comparison(history: "History", numbers: list[int]) -> str:
+def _comparison(history: "History", numbers: list[int]) -> list[str]:
     import numpy as np
 
     from fedids.training.learning.onnx_file import read_model
@@ -82,13 +87,11 @@ def _comparison(history: "History", numbers: list[int]) -> str:
     first, second = (read_model(history.model(number)).weights for number in numbers)
     by_number = {r.number: r for r in history.rounds()}
     pair = [by_number[number] for number in numbers]
-    table = [["", *(f"round {r.number}" for r in pair)], ["step", *(str(r.step) for r in pair)]]
+    rows = [["", *(f"round {r.number}" for r in pair)], ["step", *(str(r.step) for r in pair)]]
     for name in pair[0].scores.__struct_fields__:
-        table.append([name.replace("_", " "), *(f"{getattr(r.scores, name):.3f}" for r in pair)])
+        rows.append([name.replace("_", " "), *(f"{getattr(r.scores, name):.3f}" for r in pair)])
     for site in sorted(pair[0].sites | pair[1].sites):
         parts = [r.sites.get(site) for r in pair]
-        table.append([site, *(f"{p.rows:,} rows, weight {p.share:.0%}" if p else "absent" for p in parts)])
-    width = max(len(row[0]) for row in table)
+        rows.append([site, *(f"{p.rows:,} rows, weight {p.share:.0%}" if p else "absent" for p in parts)])
     moved = np.linalg.norm(second - first) / np.linalg.norm(first)
-    lines = [f"{name:{width}} {left:>28} {right:>28}" for name, left, right in table]
-    return "\n".join([*lines, f"The weights moved by {moved:.1%} of their length."])
+    return [*table(rows, right=(1, 2)), f"The weights moved by {moved:.1%} of their length."]

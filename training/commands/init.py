@@ -7,11 +7,14 @@ example:
 """
 
 import argparse
+import logging
 from pathlib import Path
 
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import say
-from fedids.training.federation import enrolment, folders
+from fedids.sidecar.base.errors import InputError
+from fedids.training.data import folders
+from fedids.training.federation import enrolment
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from fedids.sidecar.detection.model import Model
+    from fedids.sidecar.model.session import Model
 
     if not 0 <= args.seed < 2**32:
         raise InputError(f"--seed must be from 0 to {2**32 - 1}")
@@ -34,6 +37,6 @@ def main(args: argparse.Namespace) -> None:
 
         read_model(content)
     made = enrolment.found(args.dir, args.host, args.port, args.seed, content)
-    say(f"Made a federation in {args.dir}. Start it with `fedids-train serve`.")
-    say("Give each site this command, by a way that it can trust:")
+    log.info(f"Made a federation in {args.dir}. Start it with `fedids-train serve`.")
+    log.info("Give each site this command, by a way that it can trust:")
     print(f"fedids-train enrol NAME --federation {made.fingerprint}")

@@ -10,7 +10,8 @@ example:
 import argparse
 from pathlib import Path
 
-from fedids.training.federation import enrolment, folders
+from fedids.training.data import folders
+from fedids.training.federation import enrolment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,15 +17,18 @@ examples:
 """
 
 import argparse
+import logging
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.locks import locked
+from fedids.sidecar.base.text import counted
 from fedids.sidecar.service import config
-from fedids.sidecar.service.locks import editing
-from fedids.sidecar.terminal import counted, say
-from fedids.training.federation import folders
+from fedids.training.data import folders
+
+log = logging.getLogger(__name__)
 
 _CLEAN_AHEAD_SECONDS = 2 * 86400  # Enough for 'until today' in any time zone.
 _SCOPE = {
@@ -48,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from fedids.training.labelling.labels_file import LABELS_FILE, add_labels
+    from fedids.training.labels.labels_file import LABELS_FILE, add_labels
 
     scope = {name: text for name in _SCOPE if (text := getattr(args, name)) is not None}
     if args.kind in ("confirm", "dismiss"):
@@ -58,19 +61,19 @@ def main(args: argparse.Namespace) -> None:
     else:
         rows = [_declaration(args.kind, scope, args.ids)]
     args.dir.mkdir(0o700, parents=True, exist_ok=True)
-    with editing(args.dir):
+    with locked(args.dir):
         add_labels(args.dir / LABELS_FILE, [{**row, "note": args.note} if args.note else row for row in rows])
     for row in rows:
-        say(", ".join([row["label"], *(f"{name} {row[name]}" for name in _SCOPE if name in row)]))
-    say(f"Added {counted(len(rows), 'label')} to {args.dir / LABELS_FILE}, for the next training.")
+        log.info(", ".join([row["label"], *(f"{name} {row[name]}" for name in _SCOPE if name in row)]))
+    log.info(f"Added {counted(len(rows), 'label')} to {args.dir / LABELS_FILE}, for the next training.")
 
 
 def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[str, str]:
-    from fedids.sidecar.detection.classes import NORMAL
     from fedids.sidecar.eve.flows import SECOND
-    from fedids.training.labelling.kinds import parse_kind
-    from fedids.training.labelling.label import Label
-    from fedids.training.labelling.periods import time_text
+    from fedids.sidecar.model.classes import NORMAL
+    from fedids.training.labels.kinds import parse_kind
+    from fedids.training.labels.label import Label
+    from fedids.training.labels.time_parsing import time_text
 
     try:
         parse_kind(kind)
@@ -94,8 +97,8 @@ def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[st
 
 
 def _verdicts(ids: list[str], confirm: bool, alerts: Path) -> list[Mapping[str, str]]:
-    from fedids.sidecar.service.history import latest_reports
-    from fedids.training.labelling.incidents import also_covered, verdict_row
+    from fedids.sidecar.outputs.past_alerts import latest_reports
+    from fedids.training.labels.incidents import also_covered, verdict_row
 
     incidents = {incident.id: incident for incident in latest_reports(alerts)}
     if unknown := [name for name in ids if name not in incidents]:
@@ -104,7 +107,7 @@ def _verdicts(ids: list[str], confirm: bool, alerts: Path) -> list[Mapping[str, 
     for incident in [] if confirm else chosen:
         for other in also_covered(incident, incidents.values()):
             if other not in chosen:
-                say(
+                log.warning(
                     f"Note: dismissing {incident.id} also covers {other.id} ({other.label}) of the same host."
                 )
     return [verdict_row(incident, confirm) for incident in chosen]

@@ -4,11 +4,14 @@
 """
 
 import argparse
+import logging
 
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import say
-from fedids.training.federation import folders, roster
+from fedids.sidecar.base.errors import InputError
+from fedids.training.data import folders
+from fedids.training.federation import roster
 from fedids.training.federation.progress import ordering, read_progress
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,4 +27,4 @@ def main(args: argparse.Namespace) -> None:
         raise InputError(f"{args.site} is not quarantined")
     with ordering(args.dir) as orders:
         orders.readmit[args.site] = site.quarantined_in
-    say(f"{args.site} takes part again from the next round.")
+    log.info(f"{args.site} takes part again from the next round.")

@@ -7,15 +7,18 @@ The bundled list says where on GitHub each capture is. This takes about ten minu
 """
 
 import argparse
+import logging
 from pathlib import Path
 
-from fedids.sidecar.atomic import replacing
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import counted, say
-from fedids.training import nslkdd
+from fedids.sidecar.base.atomic import replacing
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.text import counted
 from fedids.training.bundle import captures
-from fedids.training.bundle.material import Effort, capture_rows
-from fedids.training.rows import Rows
+from fedids.training.bundle.training_data import Effort, capture_rows
+from fedids.training.data import nslkdd
+from fedids.training.data.rows import Rows
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,29 +35,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     listed, kdd_file = _checked(args)
-    from fedids.training.bundle import schooling
+    from fedids.training.bundle import training
     from fedids.training.learning.onnx_file import export
 
     effort, kdd = Effort(args.scenes, args.rounds), nslkdd.read(kdd_file).rows
     rows = [capture_rows(captures.labelled_flows(args.captures, capture), args.seed) for capture in listed]
-    say(f"Read {counted(len(kdd), 'NSL-KDD row')} and {counted(len(listed), 'capture')}. Generating traffic.")
-    groundwork = schooling.lay_groundwork(kdd, effort, args.seed)
+    log.info(
+        f"Read {counted(len(kdd), 'NSL-KDD row')} and {counted(len(listed), 'capture')}. Generating traffic."
+    )
+    pretrained = training.pretrain(kdd, effort, args.seed)
     models: dict[Path, list[str]] = {args.out: []}
     if args.folds:
         models |= {args.folds / f"fold-{n}.onnx": fold for n, fold in enumerate(captures.folds(listed), 1)}
     for path, left_out in models.items():
         used = [own for capture, own in zip(listed, rows, strict=True) if capture.repository not in left_out]
-        weights = schooling.finish(groundwork, kdd, Rows.join(used), effort, args.seed)
+        weights = training.finish(pretrained, kdd, Rows.join(used), effort, args.seed)
         provenance = effort._asdict() | {
             "seed": args.seed,
             "kdd_rows": len(kdd),
-            "generated_rows": len(groundwork.generated),
+            "generated_rows": len(pretrained.generated),
             "captures": len(used),
             "left_out": left_out,
         }
         with replacing(path) as file:
-            file.write(export(schooling.ARCHITECTURE, weights, "bundled", provenance=provenance))
-        say(f"Wrote {path}")
+            file.write(export(training.ARCHITECTURE, weights, "bundled", provenance=provenance))
+        log.info(f"Wrote {path}")
 
 
 def _checked(args: argparse.Namespace) -> tuple[list[captures.Capture], Path]:

@@ -5,9 +5,12 @@ taught the model stays. To come back, the site enrols under a new name.
 """
 
 import argparse
+import logging
 
-from fedids.sidecar.terminal import say
-from fedids.training.federation import folders, roster
+from fedids.training.data import folders
+from fedids.training.federation import roster
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,4 +20,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     roster.revoke(args.dir, args.site)
-    say(f"{args.site} is revoked.")
+    log.info(f"{args.site} is revoked.")

@@ -7,12 +7,15 @@ example:
 """
 
 import argparse
+import logging
 import re
 
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.service.config import Config
-from fedids.sidecar.terminal import say
-from fedids.training.federation import folders, roster
+from fedids.sidecar.base.addresses import listener_text, parse_listener
+from fedids.sidecar.base.errors import InputError
+from fedids.training.data import folders
+from fedids.training.federation import roster
+
+log = logging.getLogger(__name__)
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -40,19 +43,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     members = roster.load(args.dir)
     try:
-        address = Config(metrics=args.metrics).metrics_address
+        address = parse_listener(args.metrics)
     except ValueError as error:
-        raise InputError(f"--{error}") from error
+        raise InputError(f"--metrics: {error}") from error
     with folders.occupying(args.dir, "serve"):
         from fedids.training.federation import monitor
-        from fedids.training.federation.director import Director
-        from fedids.training.federation.hub import Hub
+        from fedids.training.federation.connections import Connections
+        from fedids.training.federation.scheduler import Scheduler
         from fedids.training.federation.server import serving
 
         with serving(args.dir, members.port, lambda: roster.load(args.dir).admitted) as server:
-            director = Director(args.dir, Hub(server, args.patience), args.patience, args.every)
+            scheduler = Scheduler(args.dir, Connections(server, args.patience), args.patience, args.every)
             if address:
-                port = monitor.start(director.journal, *address)
-                say(f"The live page is at http://{address[0]}:{port}/ and the metrics at /metrics.")
-            say(f"Listening for sites at {members.host}:{members.port}.")
-            director.run(server.check)
+                port = monitor.start(scheduler.journal, *address)
+                where = listener_text(address[0], port)
+                log.info(f"The live page is at http://{where}/ and the metrics at /metrics.")
+            log.info(f"Listening for sites at {members.host}:{members.port}.")
+            scheduler.run(server.check)

@@ -9,11 +9,14 @@ The same command resumes an interrupted run.
 """
 
 import argparse
+import logging
 import math
 from collections.abc import Callable
 from pathlib import Path
 
-from fedids.training.choices import AGGREGATORS, ATTACKS, DETECTORS
+from fedids.training.learning.choices import AGGREGATORS, ATTACKS, DETECTORS
+
+log = logging.getLogger(__name__)
 
 
 def _number(kind: type[int] | type[float], least: float, most: float = math.inf) -> Callable[[str], float]:
@@ -66,11 +69,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from fedids.sidecar.terminal import say
     from fedids.training.simulation import options
     from fedids.training.simulation.run import simulate
 
     data = options.data(args)
-    report = simulate(options.start(args, data), data, options.scenario(args, data), args.out, args.overwrite)
+    report = simulate(
+        options.start(args, data), data, options.experiment(args, data), args.out, args.overwrite
+    )
     print(report.summary())
-    say(f"Wrote model.onnx, report.html and report.json to {args.out}.")
+    log.info(f"Wrote model.onnx, report.html and report.json to {args.out}.")

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import printable
-from fedids.training.federation import enrolment, folders, roster
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.text import printable
+from fedids.training.data import folders
+from fedids.training.federation import enrolment, roster
 from fedids.training.federation.progress import read_progress
-from fedids.training.federation.standing import read_standing
+from fedids.training.federation.site_status import read_site_status
 from fedids.training.federation.summary import describe, verdict_line
 
 
@@ -26,8 +27,8 @@ def main(args: argparse.Namespace) -> None:
             if (folder / marker).exists():
                 running = folders.is_occupied(folder)
                 text, record = view(folder, running)
-                facts = {"running": running, **msgspec.to_builtins(record)}
-                print(msgspec.json.encode(facts).decode() if args.json else printable(text))
+                facts = {"running": running, **folders.format_of(type(record)).to_document(record)}
+                print(msgspec.json.encode(facts).decode() if args.json else text)
                 return
     raise InputError(f"no coordinator or site is in {' or '.join(map(str, places))}; give its --dir")
 
@@ -38,12 +39,12 @@ def _coordinator(folder: Path, running: bool) -> tuple[str, folders.Record]:
 
 
 def _site(folder: Path, running: bool) -> tuple[str, folders.Record]:
-    site, standing = enrolment.identity(folder), read_standing(folder)
+    site, status = enrolment.identity(folder), read_site_status(folder)
     stopped = "Not running" if site.host else f"Once you have {site.name}.signed.zip"
-    contact = standing.contact if running else f"{stopped}: start it with `fedids-train join`."
+    contact = status.contact if running else f"{stopped}: start it with `fedids-train join`."
     lines = [f"Site {site.name}. {contact}"]
-    if standing.problem:
-        lines.append(f"It could not take part: {standing.problem}")
-    if judgement := standing.judgement:
-        lines += [verdict_line("It", judgement), *standing.notes]
-    return "\n".join(lines), standing
+    if status.problem:
+        lines.append(f"It could not take part: {status.problem}")
+    if judgement := status.judgement:
+        lines += [verdict_line("It", judgement), *status.notes]
+    return "\n".join(map(printable, lines)), status

@@ -4,17 +4,20 @@ If a training is already under way, this follows that one. Ctrl-C ends only the 
 """
 
 import argparse
+import logging
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
-from fedids.sidecar.errors import Failure, InputError
-from fedids.sidecar.terminal import say
-from fedids.training.federation import folders, roster
+from fedids.sidecar.base.errors import Failure, InputError
+from fedids.training.data import folders
+from fedids.training.federation import roster
 from fedids.training.federation.progress import Progress, ordering, read_progress
 from fedids.training.federation.summary import describe
+
+log = logging.getLogger(__name__)
 
 MAX_ROUNDS = 500
 _START_SECONDS = 5  # For a coordinator that was started a moment ago.
@@ -35,7 +38,7 @@ def main(args: argparse.Namespace) -> None:
     progress = next(_watch(args.dir))
     number = progress.training + (not progress.active)
     if progress.active:
-        say(f"Training {number} is already under way.")
+        log.info(f"Training {number} is already under way.")
     else:
         with ordering(args.dir) as orders:
             orders.training, orders.rounds = number, args.rounds
@@ -65,7 +68,7 @@ def _await_rounds(folder: Path, number: int) -> None:
                 waiting, due = progress.waiting, time.monotonic() + _QUIET_SECONDS
             if waiting and due and time.monotonic() > due:
                 bar.clear()
-                say(f"Waiting for {waiting}.")
+                log.info(f"Waiting for {waiting}.")
                 due = 0.0
             if progress.active:
                 bar.total, bar.n = progress.rounds, progress.rounds - progress.remaining

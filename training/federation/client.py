@@ -1,6 +1,7 @@
 """A site's end of the connection. It only dials out, and only answers."""
 
 import contextlib
+import logging
 import socket
 import ssl
 import time
@@ -14,10 +15,11 @@ from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
 from nvflare.private.fed import authenticator
 from nvflare.private.fed.app.client import client_train
 
-from fedids.sidecar.terminal import say
 from fedids.training.federation import engine, gate
 from fedids.training.federation.enrolment import Identity
 from fedids.training.federation.kit import kit_folder
+
+log = logging.getLogger(__name__)
 
 _HEARTBEAT_SECONDS = 2  # A restarted coordinator learns of a site by its next heartbeat.
 
@@ -43,7 +45,7 @@ class Client:
         try:
             return Shareable({topic: self._answer(request[topic])})
         except Exception as error:  # NVFlare logs it, and tells the coordinator only that there was one.
-            say(f"This site could not answer the coordinator: {error!r}")
+            log.error(f"This site could not answer the coordinator: {error!r}")
             raise
 
 

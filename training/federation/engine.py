@@ -17,7 +17,7 @@ from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 from nvflare.fuel.f3.cellnet.defs import ReturnCode
 from nvflare.fuel.f3.cellnet.utils import make_reply
 
-from fedids.sidecar.errors import Failure
+from fedids.sidecar.base.errors import Failure
 from fedids.training.federation.gate import is_request
 from fedids.training.federation.kit import PROJECT, kit_folder
 from fedids.training.federation.roster import MAX_SITES

@@ -11,11 +11,12 @@ from typing import TypeVar
 
 import msgspec
 
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.service.locks import editing
-from fedids.training.federation import folders, kit, roster
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.locks import locked
+from fedids.training.data import folders
+from fedids.training.federation import kit, roster
 from fedids.training.federation.roster import Roster
-from fedids.training.federation.standing import STANDING_FILE
+from fedids.training.federation.site_status import STATUS_FILE
 
 SITE_FILE = "site.json"
 MAX_BYTES = 1 << 20  # Of a request or an approval, unpacked.
@@ -75,7 +76,7 @@ def found(folder: Path, host: str, port: int, seed: int, start_model: bytes) -> 
 
 
 def _check_host(host: str) -> None:
-    """It goes into every certificate, so a slip cannot be mended later."""
+    """It goes into every certificate, so a slip cannot be fixed later."""
     try:
         if IPv4Address(host).is_unspecified:
             raise InputError(f"--host is the address that sites dial, not one to listen on such as {host}")
@@ -107,7 +108,7 @@ def enrol(folder: Path, name: str, federation: str) -> Path:
         _make_private(folder)
         kit.make_key(folder, name, "client")
     if known is None or (known.name, known.federation) != (name, federation):
-        (folder / STANDING_FILE).unlink(missing_ok=True)
+        (folder / STATUS_FILE).unlink(missing_ok=True)
         folders.write(folder / SITE_FILE, Identity(name=name, federation=federation))
     return kit.request_path(folder, name)
 
@@ -123,7 +124,7 @@ def approve(folder: Path, request_path: Path, out: Path) -> Path:
     """Sign a request, and return the approval to send back."""
     roster.load(folder)
     request = read_request(request_path)
-    with editing(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with locked(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
         members = roster.load(folder)
         members.add(request.name, request.key)
         if request.name == members.host:

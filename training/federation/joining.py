@@ -1,16 +1,18 @@
 """The loop of `join`: doing the site's slow work, and saying how the connection stands."""
 
+import logging
 import os
 import sys
 import time
 from pathlib import Path
 
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import say
+from fedids.sidecar.base.errors import InputError
 from fedids.training.federation.client import Client, connecting, diagnose
-from fedids.training.federation.edition import edition
+from fedids.training.federation.compatibility import compatibility_hash
 from fedids.training.federation.enrolment import Identity
 from fedids.training.federation.participant import Participant
+
+log = logging.getLogger(__name__)
 
 _SILENCE_SECONDS = 10
 _DIAGNOSIS_SECONDS = 60
@@ -29,7 +31,7 @@ def take_part(folder: Path, site: Identity, participant: Participant) -> None:
                 latest = f"No contact with {site.host}:{site.port}: {diagnose(folder, site)}. Still trying."
                 next_diagnosis = now + _DIAGNOSIS_SECONDS
             if latest != news:
-                say(news := latest)
+                log.info(news := latest)
                 participant.note_contact(news)
             time.sleep(0.2)
         if client.turned_away:
@@ -45,9 +47,8 @@ def take_part(folder: Path, site: Identity, participant: Participant) -> None:
 def _good_news(site: Identity, client: Client, participant: Participant) -> str:
     if client.last_asked is None:
         return f"Connecting to {site.host}:{site.port} as {site.name}."
-    if participant.coordinator_edition != edition():
-        theirs = " ".join(participant.coordinator_edition[:40].split())
-        return (
-            f"The coordinator runs fedids {theirs} and this site {edition()}; they must be the same to train."
-        )
+    if participant.coordinator_hash != compatibility_hash():
+        theirs = " ".join(participant.coordinator_hash[:40].split())
+        ours = compatibility_hash()
+        return f"The coordinator runs fedids {theirs} and this site {ours}; they must be the same to train."
     return f"Connected to {site.host}:{site.port}."

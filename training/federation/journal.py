@@ -1,19 +1,21 @@
 """Keeping the coordinator's progress file true, and telling the administrator what changes."""
 
 import copy
+import logging
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 
-from fedids.sidecar.terminal import say
-from fedids.training.federation import folders
-from fedids.training.federation.hub import Peer
+from fedids.training.data import folders
+from fedids.training.federation.connections import Peer
 from fedids.training.federation.progress import PROGRESS_FILE, SiteProgress, read_progress
 from fedids.training.federation.summary import verdict_line
 from fedids.training.learning.state import Round, State
-from fedids.training.simulation.report import Report
+from fedids.training.report.report import Report
+
+log = logging.getLogger(__name__)
 
 
 class Journal:
@@ -37,19 +39,19 @@ class Journal:
         known = self.progress.sites
         self.progress.sites = {name: known.get(name) or SiteProgress() for name in sorted(peers)}
         for name in sorted(known.keys() - peers.keys()):
-            say(f"{name} is revoked.")
+            log.info(f"{name} is revoked.")
         for name, site in self.progress.sites.items():
-            presence, was_absent = peers[name].presence, site.condition == "absent"
-            site.condition = presence.condition if presence else "absent"
-            if presence and peers[name].is_resting:
+            status, was_absent = peers[name].status, site.condition == "absent"
+            site.condition = status.condition if status else "absent"
+            if status and peers[name].is_resting:
                 site.condition = "sitting out"
-            if was_absent != (presence is None):
-                say(f"{name} is {'connected' if presence else 'gone'}.")
-            judgement = presence and presence.judgement
+            if was_absent != (status is None):
+                log.info(f"{name} is {'connected' if status else 'gone'}.")
+            judgement = status and status.judgement
             is_new = not site.judgement or site.judgement.round != self.progress.round
             if judgement and judgement.round == self.progress.round and is_new:
                 site.judgement = judgement
-                say(verdict_line(name, judgement))
+                log.info(verdict_line(name, judgement))
 
     def note_waiting(self, missing: str) -> None:
         self.progress.waiting = missing
@@ -60,11 +62,11 @@ class Journal:
         for name in finished.refused:
             self.progress.sites[name].refused_updates += 1
         for removal in finished.removals:
-            say(f"Round {removal.round}: {removal.site} is quarantined: {removal.reason}.")
-            say(f"Training goes back to before {removal.site} took part.")
+            log.warning(f"Round {removal.round}: {removal.site} is quarantined: {removal.reason}.")
+            log.warning(f"Training goes back to before {removal.site} took part.")
         earlier = self._state.rounds[-2].notes if len(self._state.rounds) > 1 else ()
         if finished.notes and not earlier:
-            say(f"Round {finished.number}: {'; '.join(finished.notes)}.")
+            log.warning(f"Round {finished.number}: {'; '.join(finished.notes)}.")
 
     def _copy_state(self) -> None:
         """The state is saved first, so after a crash it is the one to believe."""

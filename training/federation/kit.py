@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from fedids.sidecar.errors import Failure, InputError
+from fedids.sidecar.base.errors import Failure, InputError
 
 PROJECT = "fedids"
 VALID_DAYS = 3650

@@ -10,10 +10,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
-from fedids.sidecar.errors import Failure
+from fedids.sidecar.base.errors import Failure
 from fedids.training.federation.journal import Journal
 from fedids.training.federation.progress import SiteProgress
-from fedids.training.simulation.report import render
+from fedids.training.report.report import render
 
 PREFIX = "fedids_federation_"
 _REFRESH_SECONDS = 5
@@ -23,7 +23,7 @@ _PER_SITE: dict[str, tuple[str, Callable[[SiteProgress], float | None]]] = {
     "quarantined": ("Whether the site is quarantined.", lambda site: bool(site.quarantine)),
     "suspicion": ("The site's suspicion; 1 is the limit.", lambda site: site.suspicion),
     "samples": ("Rows that the site claimed in its last round.", lambda site: site.rows),
-    "f1": ("F1 on the trusted rows with the site's last update.", lambda s: s.f1 if s.rows else None),
+    "f1": ("F1 on the reference set with the site's last update.", lambda s: s.f1 if s.rows else None),
     "model_accepted": (
         "Whether the site accepted the last model that it tested.",
         lambda site: site.judgement.accepted if site.judgement else None,
@@ -43,7 +43,7 @@ class _Metrics(Collector):
             ended, seconds = progress.round_ended, progress.round_seconds
             yield GaugeMetricFamily(PREFIX + "last_round_timestamp_seconds", "When that round ended.", ended)
             yield GaugeMetricFamily(PREFIX + "round_duration_seconds", "How long that round took.", seconds)
-        scores = GaugeMetricFamily(PREFIX + "score", "Its model on the trusted rows.", labels=["metric"])
+        scores = GaugeMetricFamily(PREFIX + "score", "Its model on the reference set.", labels=["metric"])
         for name, score in progress.scores.items():
             scores.add_metric([name], score)
         yield scores

@@ -1,23 +1,26 @@
 """A site's part in a federation. All that it ever sends is what `answer` returns."""
 
+import logging
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from fedids.sidecar.errors import Failure
-from fedids.sidecar.terminal import say
-from fedids.training.federation import folders, rollout, wire
-from fedids.training.federation.edition import edition
+from fedids.sidecar.base.errors import Failure
+from fedids.training.data import folders
+from fedids.training.federation import rollout, wire
+from fedids.training.federation.compatibility import compatibility_hash
 from fedids.training.federation.progress import Condition
-from fedids.training.federation.standing import STANDING_FILE, read_standing
-from fedids.training.labelling.counts import counts_table
-from fedids.training.labelling.dataset import Dataset
-from fedids.training.labelling.site_data import refresh
-from fedids.training.labelling.sources import model_in_service, remembered
-from fedids.training.learning.continuing import continuing
+from fedids.training.federation.site_status import STATUS_FILE, read_site_status
+from fedids.training.labels.counts import counts_table
+from fedids.training.labels.dataset import Dataset
+from fedids.training.labels.site_data import refresh
+from fedids.training.labels.sources import model_in_service, remembered
+from fedids.training.learning.fine_tuning import fine_tuning
 from fedids.training.learning.local import Plan, Site, train
+from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import pack
-from fedids.training.learning.trusted import trusted_for
+
+log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 60
 
@@ -27,27 +30,27 @@ class Participant:
 
     def __init__(self, folder: Path, name: str, install: bool) -> None:
         self._folder, self._name, self._install = folder, name, install
-        self._standing = read_standing(folder)
+        self._status = read_site_status(folder)
         self._training: int | None = None  # The one that is under way,
         self._read_for: int | None = None  # and the one for which the logs have been read.
         self._dataset: Dataset | None = None
         self._prepared: tuple[object, Site, Site] | None = None
-        self._offer: wire.Offer | None = None
+        self._offer: wire.CandidateModel | None = None
         self._retry_at = 0.0
-        self.coordinator_edition = edition()
+        self.coordinator_hash = compatibility_hash()
 
     def answer(self, content: bytes) -> bytes:
         request = wire.read_request(content)
         if isinstance(request, wire.Hello):
-            self.coordinator_edition = request.edition
-            self._training = request.training if request.edition == edition() else None
-        elif isinstance(request, wire.Offer) and request.mark != self._offered():
+            self.coordinator_hash = request.compatibility
+            self._training = request.training if request.compatibility == compatibility_hash() else None
+        elif isinstance(request, wire.CandidateModel) and request.mark != self._offered():
             self._offer = request
-        elif isinstance(request, wire.Turn) and self._condition() == "ready" and self._dataset:
-            return pack(self._take_turn(request, self._dataset))
+        elif isinstance(request, wire.TrainRequest) and self._condition() == "ready" and self._dataset:
+            return pack(self._train_once(request, self._dataset))
         condition = self._condition() if request else "on another version"
-        judgement = None if self._offer else self._standing.judgement
-        return pack(wire.Presence(condition, self._training, self._offered(), judgement))
+        judgement = None if self._offer else self._status.judgement
+        return pack(wire.Status(condition, self._training, self._offered(), judgement))
 
     def work(self) -> None:
         training, offer = self._training, self._offer
@@ -58,28 +61,28 @@ class Participant:
             if offer and self._dataset:
                 self._consider(offer, self._dataset)
         except (Failure, OSError) as error:
-            say(f"This site cannot take part: {error}")
+            log.error(f"This site cannot take part: {error}")
             self._dataset, self._retry_at = None, time.monotonic() + _RETRY_SECONDS
             self.note_problem(str(error))
         self._read_for = training
 
     def note_contact(self, news: str) -> None:
-        self._standing.contact = news
+        self._status.contact = news
         self._save()
 
     def note_problem(self, problem: str) -> None:
-        self._standing.problem = problem
+        self._status.problem = problem
         with suppress(OSError):  # The problem may be a full disk.
             self._save()
 
     def _save(self) -> None:
-        folders.write(self._folder / STANDING_FILE, self._standing)
+        folders.write(self._folder / STATUS_FILE, self._status)
 
     def _offered(self) -> int:
-        return (self._offer or self._standing).mark
+        return (self._offer or self._status).mark
 
     def _condition(self) -> Condition:
-        if self.coordinator_edition != edition():
+        if self.coordinator_hash != compatibility_hash():
             return "on another version"
         if self._training and self._training != self._read_for:
             return "reading its logs"
@@ -88,25 +91,32 @@ class Participant:
         return "ready" if self._training else "idle"
 
     def _read_logs(self, training: int | None) -> None:
-        say(f"Reading this site's logs and labels for {f'training {training}' if training else 'a test'}.")
+        log.info(
+            f"Reading this site's logs and labels for {f'training {training}' if training else 'a test'}."
+        )
         dataset = refresh(self._folder, model_in_service(self._folder, remembered(self._folder)))
-        say(counts_table(dataset))
+        for line in counts_table(dataset):
+            log.info(line)
         self._dataset, self._prepared = dataset, None
         self.note_problem("")
 
-    def _consider(self, offer: wire.Offer, dataset: Dataset) -> None:
+    def _consider(self, offer: wire.CandidateModel, dataset: Dataset) -> None:
         outcome = rollout.consider(self._folder, offer, dataset, self._install)
-        self._standing.judgement, self._standing.notes = outcome.judgement, outcome.notes
-        self._standing.mark = offer.mark
+        self._status.judgement, self._status.notes = outcome.judgement, outcome.notes
+        self._status.mark = offer.mark
         if self._offer is offer:
             self._offer = None
         self._save()
 
-    def _take_turn(self, turn: wire.Turn, dataset: Dataset) -> wire.Result:
-        settings, key = continuing(turn.architecture, turn.seed), (turn.architecture, turn.seed)
+    def _train_once(self, turn: wire.TrainRequest, dataset: Dataset) -> wire.Result:
+        settings, key = fine_tuning(turn.architecture, turn.seed), (turn.architecture, turn.seed)
         architecture, recipe = settings.architecture, settings.recipe
         if not (prepared := self._prepared) or prepared[0] != key:
-            own = Site.prepare(self._name, dataset.train, architecture, recipe, dataset.chances)
-            self._prepared = prepared = key, own, Site.trusted(trusted_for(settings), architecture, recipe)
+            own = Site.prepare(self._name, dataset.train, architecture, recipe, dataset.sample_weights)
+            self._prepared = prepared = (
+                key,
+                own,
+                Site.reference_set(reference_set_for(settings), architecture, recipe),
+            )
         plan = Plan(architecture, recipe, turn.seed, turn.step, turn.weights, (self._name,), turn.elapsed)
         return wire.Result(train(plan, [prepared[1]], prepared[2])[self._name])

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from fedids.sidecar.service.locks import editing
-from fedids.training.federation import folders
+from fedids.sidecar.base.locks import locked
+from fedids.training.data import folders
 
 PROGRESS_FILE, ORDERS_FILE = "progress.json", "orders.json"
 MAX_REASONS = 20
@@ -87,7 +87,7 @@ def read_orders(folder: Path) -> Orders:
 
 @contextmanager
 def ordering(folder: Path) -> Iterator[Orders]:
-    with editing(folder):
+    with locked(folder):
         orders = read_orders(folder)
         yield orders
         folders.write(folder / ORDERS_FILE, orders)

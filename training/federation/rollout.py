@@ -1,25 +1,27 @@
 """What a site does with a finished model: build its file, test it, and put it in service if it passes."""
 
+import logging
 from pathlib import Path
 
-from fedids.sidecar.atomic import replacing
-from fedids.sidecar.detection.model import Model
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.service import model_store
-from fedids.sidecar.terminal import say
-from fedids.training.acceptance import Verdict, judge
+from fedids.sidecar.base.atomic import replacing
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model import store
+from fedids.sidecar.model.session import Model
 from fedids.training.federation.progress import MAX_REASONS, Judgement
-from fedids.training.federation.standing import ACCEPTED_FILE, Standing
+from fedids.training.federation.site_status import SiteStatus
 from fedids.training.federation.summary import verdict_line
-from fedids.training.federation.wire import Offer
-from fedids.training.labelling import sources
-from fedids.training.labelling.dataset import Dataset
+from fedids.training.federation.wire import CandidateModel
+from fedids.training.labels import sources
+from fedids.training.labels.dataset import Dataset
+from fedids.training.learning.acceptance import Verdict, judge
 from fedids.training.learning.onnx_file import export
+
+log = logging.getLogger(__name__)
 
 _CANDIDATE_FILE = "candidate.onnx"
 
 
-def consider(folder: Path, offer: Offer, dataset: Dataset, install: bool) -> Standing:
+def consider(folder: Path, offer: CandidateModel, dataset: Dataset, install: bool) -> SiteStatus:
     """The file is built here from bare weights, so its graph, labels and thresholds are this site's own."""
     current, path = sources.model_in_service(folder, sources.remembered(folder)), folder / _CANDIDATE_FILE
     name, provenance = f"federation-{offer.round}", {"round": offer.round}
@@ -28,15 +30,16 @@ def consider(folder: Path, offer: Offer, dataset: Dataset, install: bool) -> Sta
     try:
         verdict = judge(Model(path), current, dataset)
     except InputError as error:
-        say(str(error))
+        log.warning(str(error))
         verdict = Verdict(False, ["it cannot be run"], {}, [])
     judgement = Judgement(offer.round, verdict.accepted, verdict.reasons[:MAX_REASONS], verdict.scores)
     if verdict.accepted:
-        notes = [_hand_over(folder, path.replace(folder / ACCEPTED_FILE), install)]
+        notes = [_hand_over(folder, path.replace(folder / sources.ACCEPTED_FILE), install)]
     else:
         notes = [f"{current.id} stays in service.", *verdict.advice]
-    say("\n".join([verdict_line("This site", judgement), *notes]))
-    return Standing(judgement=judgement, notes=notes)
+    for line in (verdict_line("This site", judgement), *notes):
+        log.log(logging.INFO if verdict.accepted else logging.WARNING, line)
+    return SiteStatus(judgement=judgement, notes=notes)
 
 
 def _hand_over(folder: Path, path: Path, install: bool) -> str:
@@ -47,6 +50,6 @@ def _hand_over(folder: Path, path: Path, install: bool) -> str:
     if service.model:
         return f"It is not installed, because the setting `model` pins {service.model}. {by_hand}"
     try:
-        return f"Installed {model_store.install(path, service.state_dir).id} in {service.state_dir}."
+        return f"Installed {store.install(path, service.state_dir).id} in {service.state_dir}."
     except (InputError, OSError) as error:
         return f"It could not be installed ({error}). {by_hand}"

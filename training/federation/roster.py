@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.service.locks import editing
-from fedids.training.federation import folders
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.locks import locked
+from fedids.training.data import folders
 
 FILE = "federation.json"
 MAX_SITES = 100
@@ -67,7 +67,7 @@ def load(folder: Path) -> Roster:
 
 def revoke(folder: Path, name: str) -> None:
     load(folder)
-    with editing(folder):
+    with locked(folder):
         roster = load(folder)
         roster.member(name).revoked = True
         folders.write(folder / FILE, roster)

@@ -14,7 +14,7 @@ from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
 from nvflare.private.fed.app.server import server_train
 
-from fedids.sidecar.errors import Failure
+from fedids.sidecar.base.errors import Failure
 from fedids.training.federation import engine, gate
 
 

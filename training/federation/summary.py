@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from fedids.sidecar.terminal import counted, printable
+from fedids.sidecar.base.text import counted, printable, table
 from fedids.training.federation.progress import Judgement, Progress, SiteProgress
 from fedids.training.federation.roster import Roster
 
@@ -23,18 +23,17 @@ def describe(members: Roster, progress: Progress, running: bool) -> str:
     ]
     if scores := progress.scores:
         lines.append(
-            f"On the trusted rows: {scores['attack_recall']:.1%} of attack flows found, "
+            f"On the reference set: {scores['attack_recall']:.1%} of attack flows found, "
             f"{scores['false_alarm_rate']:.1%} of ordinary flows flagged, F1 {scores['family_macro_f1']:.2f}"
         )
     lines += ["", *_table(members, progress, running)] if members.sites else ["No site is approved yet."]
-    notes = [
-        f"{name} was quarantined in round {site.quarantined_in}: {site.quarantine}.\n"
-        f"  When the cause is mended: fedids-train readmit {name}"
-        for name, site in progress.sites.items()
-        if site.quarantine
-    ]
+    notes = []
+    for name, site in progress.sites.items():
+        if site.quarantine:
+            notes.append(f"{name} was quarantined in round {site.quarantined_in}: {site.quarantine}.")
+            notes.append(f"  When the cause is fixed: fedids-train readmit {name}")
     notes += [verdict_line(name, one) for name, one in progress.judgements().items() if not one.accepted]
-    return printable("\n".join([*lines, *([""] if notes else []), *notes]))
+    return "\n".join(map(printable, [*lines, *([""] if notes else []), *notes]))
 
 
 def _training_line(progress: Progress) -> str:
@@ -57,5 +56,4 @@ def _table(members: Roster, progress: Progress, running: bool) -> list[str]:
         figures = (f"{site.rows:,}", f"{site.f1:.2f}", f"{site.suspicion:.2f}") if site.rows else ("-",) * 3
         verdict = ("accepted" if judgements[name].accepted else "refused") if name in judgements else "-"
         rows.append((name, "revoked" if member.revoked else state, *figures, verdict))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return table(rows)

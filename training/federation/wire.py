@@ -1,6 +1,7 @@
 """Every message between a coordinator and a site. The coordinator asks, and the site answers.
 
 They are typed MessagePack records of numbers, short texts and float32 arrays. None can name code or a file.
+Their names on the wire never change, so that two releases can at least tell each other that they differ.
 """
 
 import zlib
@@ -15,14 +16,14 @@ from fedids.training.learning.state import unpack
 
 
 class Hello(msgspec.Struct, tag=True, frozen=True):
-    """Answered with a Presence."""
+    """Answered with a Status."""
 
-    edition: str
+    compatibility: str = msgspec.field(name="edition")
     training: int | None  # The one to get ready for.
 
 
-class Turn(msgspec.Struct, tag=True, frozen=True):
-    """Answered with a Result, or with a Presence if the site is not ready. How to train is the site's say."""
+class TrainRequest(msgspec.Struct, tag="Turn", frozen=True):
+    """Answered with a Result, or with a Status if the site is not ready. How to train is the site's say."""
 
     architecture: Architecture
     weights: Weights
@@ -31,8 +32,8 @@ class Turn(msgspec.Struct, tag=True, frozen=True):
     elapsed: Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Offer(msgspec.Struct, tag=True, frozen=True):
-    """A finished model. Answered with a Presence, and a later one has the judgement."""
+class CandidateModel(msgspec.Struct, tag="Offer", frozen=True):
+    """A finished model. Answered with a Status, and a later one has the judgement."""
 
     architecture: Architecture
     weights: Weights
@@ -44,7 +45,7 @@ class Offer(msgspec.Struct, tag=True, frozen=True):
         return self.round << 32 | zlib.crc32(self.weights.tobytes())
 
 
-class Presence(msgspec.Struct, tag=True, frozen=True):
+class Status(msgspec.Struct, tag="Presence", frozen=True):
     condition: Condition
     training: int | None = None  # The one that the condition is about.
     offered: int = 0  # The mark of the last model that it received,
@@ -55,13 +56,16 @@ class Result(msgspec.Struct, tag=True, frozen=True):
     update: Update
 
 
-Request = Hello | Turn | Offer
-Answer = Presence | Result
+Request = Hello | TrainRequest | CandidateModel
+Answer = Status | Result
 
 
 def read_request(content: bytes) -> Request | None:
     request: Request | None = _read(content, Request)
-    if isinstance(request, Turn | Offer) and len(request.weights) != request.architecture.size:
+    if (
+        isinstance(request, TrainRequest | CandidateModel)
+        and len(request.weights) != request.architecture.size
+    ):
         return None
     return request
 

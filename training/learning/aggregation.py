@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.features.schema import Matrix
-from fedids.training.choices import Aggregator
+from fedids.training.learning.choices import Aggregator
 from fedids.training.learning.network import Weights
 
 Shares = NDArray[np.float64]

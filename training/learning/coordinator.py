@@ -4,15 +4,15 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from fedids.training.data.rows import Rows
 from fedids.training.learning.aggregation import Shares, aggregate, clip, too_few
-from fedids.training.learning.detector import Suspicion, published, suspicion
+from fedids.training.learning.fldetector import Suspicion, published, suspicion
 from fedids.training.learning.local import Plan, Site, Update, reference_update
 from fedids.training.learning.network import Weights
 from fedids.training.learning.prediction import WINDOW, Predictor
-from fedids.training.learning.scheduler import Member, capped
 from fedids.training.learning.signals import Probes, Trial, measure
 from fedids.training.learning.state import Part, Removal, Rollback, Round, State
-from fedids.training.rows import Rows
+from fedids.training.learning.weighting import Participation, capped
 
 KEPT_ROUNDS = 1000
 MAX_CHANGE = 1e4  # Of one weight in one round; far beyond any training.
@@ -22,10 +22,12 @@ _CLOSE, _PATIENCE = 0.6, 15  # The suspicion for which a rollback waits, and for
 class Coordinator:
     """Call `plan`, have the sites `train`, and hand their updates to `finish`, until `finished`."""
 
-    def __init__(self, state: State, trusted: Rows) -> None:
+    def __init__(self, state: State, reference_set: Rows) -> None:
         self.state = state
-        self.trusted = Site.trusted(trusted, state.settings.architecture, state.settings.recipe)
-        self._probes = Probes(state.settings.architecture, self.trusted)
+        self.reference_set = Site.reference_set(
+            reference_set, state.settings.architecture, state.settings.recipe
+        )
+        self._probes = Probes(state.settings.architecture, self.reference_set)
 
     @property
     def finished(self) -> bool:
@@ -82,7 +84,7 @@ class Coordinator:
         """Apply the updates. Gives each site's part, and the sites that the detector accuses."""
         state, settings = self.state, self.state.settings
         needed = settings.detector == "fldetector" or settings.aggregator == "fltrust"
-        reference = reference_update(self.plan(updates), self.trusted) if needed else 0 * state.weights
+        reference = reference_update(self.plan(updates), self.reference_set) if needed else 0 * state.weights
         matrix = np.array([update.delta for update in updates.values()], np.float32)
         deltas = dict(zip(updates, matrix, strict=True))
         trials = dict(zip(updates, self._probes.trials(state.weights, matrix, reference), strict=True))
@@ -104,7 +106,7 @@ class Coordinator:
     def _shares(self, updates: dict[str, Update], trials: dict[str, Trial]) -> Shares:
         state = self.state
         for name in updates:
-            state.members.setdefault(name, Member(state.step, state.weights)).note(trials[name].f1)
+            state.members.setdefault(name, Participation(state.step, state.weights)).note(trials[name].f1)
         shares = capped([update.rows for update in updates.values()], state.settings.count_cap)
         if state.settings.scheduler:
             shares *= [state.members[name].participation for name in updates]
@@ -126,7 +128,7 @@ class Coordinator:
             state.signals[name] = [*state.signals[name], signals][-WINDOW:]
         recent = {name: state.signals[name] for name in deltas if state.signals[name]}
         if settings.detector == "fldetector":
-            return {name: suspicion(past, settings.recipe.rehearsal > 0) for name, past in recent.items()}
+            return {name: suspicion(past, settings.recipe.replay > 0) for name, past in recent.items()}
         cases = published(recent, settings.seed, state.step, settings.rounds)
         # As published, it removes once; deciding again would peel off site after site.
         return {name: Suspicion(case.level) for name, case in cases.items()} if state.quarantined else cases
@@ -159,7 +161,7 @@ class Coordinator:
         state.goal = min(state.goal, state.step + state.settings.rounds)
         state.predictor = Predictor()
         state.members = {
-            name: Member(member.joined, member.before, member.turns)
+            name: Participation(member.joined, member.before, member.turns)
             for name, member in state.members.items()
             if member.joined < state.step
         }

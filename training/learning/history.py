@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from fedids.sidecar.errors import Failure, InputError
+from fedids.sidecar.base.errors import Failure, InputError
 from fedids.training.learning.onnx_file import export
 from fedids.training.learning.state import STATE_FILE, Round, State
 

@@ -10,9 +10,10 @@ import torch
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from fedids.sidecar.detection.classes import CLASSES
-from fedids.sidecar.detection.model import Model
 from fedids.sidecar.features.schema import Matrix
+from fedids.sidecar.model.classes import CLASSES
+from fedids.sidecar.model.session import Model
+from fedids.training.data.rows import Labels, Rows
 from fedids.training.learning.network import (
     Architecture,
     Weights,
@@ -21,7 +22,6 @@ from fedids.training.learning.network import (
     random_stream,
     scaled_inputs,
 )
-from fedids.training.rows import Labels, Rows
 
 # The matrices are too small to gain from threads, and one thread always adds in the same order.
 torch.set_num_threads(1)
@@ -29,7 +29,7 @@ torch.set_num_threads(1)
 _STACK = 8  # Sites that train at once. More would not fit the processor's cache.
 _ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-4, "amsgrad": False, "maximize": False}
 
-Chances = NDArray[np.float64]
+SampleWeights = NDArray[np.float64]
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -37,9 +37,10 @@ class Recipe(msgspec.Struct, frozen=True):
 
     steps: Annotated[int, Meta(ge=1, le=2000)] = 15
     batch: Annotated[int, Meta(ge=1, le=2048)] = 48  # The site's own rows in each step.
-    rehearsal: Annotated[int, Meta(ge=0, le=2048)] = 16  # Trusted rows added to each step.
-    # Rehearse the bundled model's probabilities. Hard labels would move a good model.
-    imitate: bool = False
+    # Reference rows added to each step.
+    replay: Annotated[int, Meta(ge=0, le=2048)] = msgspec.field(default=16, name="rehearsal")
+    # Replay the bundled model's probabilities. Hard labels would move a good model.
+    distil: bool = msgspec.field(default=False, name="imitate")
     rate: Annotated[float, Meta(gt=0, le=1)] = 0.01
     half_life: Annotated[float, Meta(ge=0)] = 40.0  # Rounds in which the rate halves; 0 keeps it.
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.3
@@ -71,11 +72,11 @@ class Update(msgspec.Struct, frozen=True):
     rows: int
 
 
-def sampling_weights(labels: Labels, recipe: Recipe) -> Chances:
+def sampling_weights(labels: Labels, recipe: Recipe) -> SampleWeights:
     """Each row's relative chance of being drawn."""
     boosts = np.array([recipe.boosts.get(c.name, recipe.boosts.get(c.family, 1.0)) for c in CLASSES])
-    chances: Chances = boosts[labels] / np.bincount(labels)[labels] ** recipe.balance
-    return chances
+    sample_weights: SampleWeights = boosts[labels] / np.bincount(labels)[labels] ** recipe.balance
+    return sample_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class Site:
     inputs: Matrix
     labels: Labels
     targets: Matrix  # The probabilities to learn.
-    cumulative: Chances
+    cumulative: SampleWeights
 
     @classmethod
     def prepare(
@@ -96,23 +97,25 @@ class Site:
         rows: Rows,
         architecture: Architecture,
         recipe: Recipe,
-        chances: Chances | None = None,
+        sample_weights: SampleWeights | None = None,
     ) -> Self:
-        """`chances` has a weight for each row, and takes the place of the recipe's sampler."""
+        """`sample_weights` has a weight for each row, and takes the place of the recipe's sampler."""
         if not len(rows):
             raise ValueError(f"{name} has no rows")
-        cumulative = np.cumsum(sampling_weights(rows.labels, recipe) if chances is None else chances)
+        cumulative = np.cumsum(
+            sampling_weights(rows.labels, recipe) if sample_weights is None else sample_weights
+        )
         inputs = scaled_inputs(architecture, rows)
         targets = np.eye(architecture.classes, dtype=np.float32)[rows.labels]
         return cls(name, len(rows), inputs, rows.labels, targets, cumulative / cumulative[-1])
 
     @classmethod
-    def trusted(cls, rows: Rows, architecture: Architecture, recipe: Recipe) -> Self:
+    def reference_set(cls, rows: Rows, architecture: Architecture, recipe: Recipe) -> Self:
         """Rows whose labels everyone believes. Half of what is drawn from them is ordinary traffic."""
         rows = rows[rows.labels < architecture.classes]
         sampler = Recipe(balance=1.0, boosts={"normal": max(len(rows.counts()) - 1, 1)})
-        site = cls.prepare("trusted rows", rows, architecture, sampler)
-        if recipe.imitate:
+        site = cls.prepare("reference rows", rows, architecture, sampler)
+        if recipe.distil:
             site.targets[:] = Model().score(rows.vector, rows.context)[:, : architecture.classes]
         return site
 
@@ -120,10 +123,10 @@ class Site:
         return self.cumulative.searchsorted(random.random((steps, batch)), side="right")
 
 
-def train(plan: Plan, sites: Sequence[Site], trusted: Site | None = None) -> dict[str, Update]:
-    """Each site's update. Every step mixes in trusted rows, so that no site unlearns what it lacks.
+def train(plan: Plan, sites: Sequence[Site], reference_set: Site | None = None) -> dict[str, Update]:
+    """Each site's update. Every step mixes in reference rows, so that no site unlearns what it lacks.
 
-    All sites rehearse the same rows in a round, which leaves a mark that the coordinator looks for.
+    All sites replay the same rows in a round, which leaves a mark that the coordinator looks for.
     """
     recipe, updates = plan.recipe, {}
     for first in range(0, len(sites), _STACK):
@@ -132,28 +135,32 @@ def train(plan: Plan, sites: Sequence[Site], trusted: Site | None = None) -> dic
             own = site.draw(
                 random_stream("rows", plan.seed, plan.step, site.name), recipe.steps, recipe.batch
             )
-            batches.append([(site, own), *([_rehearsal(plan, trusted, recipe.rehearsal)] if trusted else [])])
+            batches.append(
+                [(site, own), *([_replay(plan, reference_set, recipe.replay)] if reference_set else [])]
+            )
         for site, delta in zip(stack, _descend(plan, batches), strict=True):
             updates[site.name] = Update(delta, site.rows)
     return updates
 
 
-def reference_update(plan: Plan, trusted: Site) -> Weights:
-    """The update from this round's trusted rows alone."""
-    batch = plan.recipe.rehearsal or plan.recipe.batch
-    delta: Weights = _descend(plan, [[_rehearsal(plan, trusted, batch)]])[0]
+def reference_update(plan: Plan, reference_set: Site) -> Weights:
+    """The update from this round's reference rows alone."""
+    batch = plan.recipe.replay or plan.recipe.batch
+    delta: Weights = _descend(plan, [[_replay(plan, reference_set, batch)]])[0]
     return delta
 
 
 _Draw = tuple[Site, NDArray[np.intp]]  # The rows for each step.
 
 
-def _rehearsal(plan: Plan, trusted: Site, batch: int) -> _Draw:
-    return trusted, trusted.draw(random_stream("rehearsal", plan.seed, plan.step), plan.recipe.steps, batch)
+def _replay(plan: Plan, reference_set: Site, batch: int) -> _Draw:
+    return reference_set, reference_set.draw(
+        random_stream("rehearsal", plan.seed, plan.step), plan.recipe.steps, batch
+    )
 
 
 def _dropout_masks(plan: Plan, batch: int) -> list[torch.Tensor]:
-    """Counted from the end of the batch, so that a rehearsed row has the same mask everywhere."""
+    """Counted from the end of the batch, so that a replayed row has the same mask everywhere."""
     recipe, hidden = plan.recipe, plan.architecture.hidden
     draws = random_stream("dropout", plan.seed, plan.step).random(
         (batch, recipe.steps, sum(hidden)), np.float32

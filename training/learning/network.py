@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fedids.sidecar.detection.classes import CLASSES, KDD_CLASSES
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.schema import UNAVAILABLE, VECTOR, Matrix
-from fedids.training.rows import Rows
+from fedids.sidecar.model.classes import CLASSES, KDD_CLASSES
+from fedids.training.data.rows import Rows
 
 Weights = NDArray[np.float32]
 
@@ -60,7 +60,7 @@ class Architecture(msgspec.Struct, frozen=True):
         return np.array(factors, np.float32)
 
 
-REFERENCE = Architecture(context=False, classes=len(KDD_CLASSES))  # 122-64-32-23, for NSL-KDD.
+KDD_ARCHITECTURE = Architecture(context=False, classes=len(KDD_CLASSES))  # 122-64-32-23, for NSL-KDD.
 
 
 def random_stream(*key: int | str) -> np.random.Generator:

@@ -9,19 +9,20 @@ import torch
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
-from fedids.sidecar.detection.classes import CLASSES
-from fedids.sidecar.detection.model_format import (
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.features.schema import VECTOR
+from fedids.sidecar.model.classes import CLASSES
+from fedids.sidecar.model.metadata import (
     CONTEXT_INPUT,
     FEATURES_INPUT,
     METADATA_KEY,
     OUTPUT,
     ModelInfo,
     Thresholds,
+    info_text,
     read_info,
 )
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.features.context import CONTEXT
-from fedids.sidecar.features.schema import VECTOR
 from fedids.training.learning.network import LOGGED, Architecture, Weights, layers
 
 _OPSET, _IR_VERSION = 17, 8
@@ -52,7 +53,7 @@ def export(
     model = helper.make_model(
         _graph(architecture, weights), producer_name="fedids", opset_imports=opsets, ir_version=_IR_VERSION
     )
-    helper.set_model_props(model, {METADATA_KEY: msgspec.json.encode(info).decode()})
+    helper.set_model_props(model, {METADATA_KEY: info_text(info)})
     return bytes(model.SerializeToString())
 
 

@@ -28,7 +28,7 @@ def hessian_products(steps: Matrix, changes: Matrix, vectors: Matrix) -> Matrix:
     return products
 
 
-class Turn(msgspec.Struct, frozen=True):
+class PastUpdate(msgspec.Struct, frozen=True):
     """An update, the weights that it was made from, and the coordinator's own update of that round."""
 
     weights: Weights
@@ -37,8 +37,8 @@ class Turn(msgspec.Struct, frozen=True):
 
 
 class Predictor(msgspec.Struct):
-    last: dict[str, Turn] = {}
-    aggregate: Turn | None = None
+    last: dict[str, PastUpdate] = {}
+    aggregate: PastUpdate | None = None
     steps: list[Weights] = []  # Differences of the global weights.
     changes: list[Weights] = []  # Differences of the aggregate, with the sign of a gradient.
 
@@ -62,10 +62,10 @@ class Predictor(msgspec.Struct):
     def record(
         self, weights: Weights, deltas: Mapping[str, Weights], aggregate: Weights, reference: Weights
     ) -> None:
-        self.last |= {name: Turn(weights, delta, reference) for name, delta in deltas.items()}
+        self.last |= {name: PastUpdate(weights, delta, reference) for name, delta in deltas.items()}
         if self.aggregate:
             step, change = weights - self.aggregate.weights, self.aggregate.delta - aggregate
             if step @ change > 0:  # BFGS is defined only for positive curvature.
                 self.steps = [*self.steps, step][-WINDOW:]
                 self.changes = [*self.changes, change][-WINDOW:]
-        self.aggregate = Turn(weights, aggregate, reference)
+        self.aggregate = PastUpdate(weights, aggregate, reference)

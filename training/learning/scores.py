@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.sidecar.detection.classes import CLASSES, FAMILIES
-from fedids.training.rows import Labels
+from fedids.sidecar.model.classes import CLASSES, FAMILIES
+from fedids.training.data.rows import Labels
 
 FAMILY_OF = np.array([FAMILIES.index(c.family) for c in CLASSES])
 

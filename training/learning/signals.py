@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from fedids.sidecar.detection.classes import NORMAL
 from fedids.sidecar.features.schema import Matrix
+from fedids.sidecar.model.classes import NORMAL
 from fedids.training.learning.aggregation import cosines, lower_median
 from fedids.training.learning.local import Site
 from fedids.training.learning.network import Architecture, Weights, stacked_logits
@@ -21,7 +21,7 @@ _MOST_LOSS = 20.0  # Of one row.
 
 
 class Effect(msgspec.Struct, frozen=True):
-    """What an update alone does to the model's verdicts on trusted rows."""
+    """What an update alone does to the model's verdicts on reference rows."""
 
     attack_loss: float  # The rise in cross-entropy on attacks.
     normal_loss: float  # And on ordinary traffic.
@@ -34,7 +34,7 @@ class Signals(msgspec.Struct, frozen=True):
     error: float  # Its prediction error, over that of the median site.
     agreement: float  # Its cosine with the coordinator's own update.
     # The same for the change in both since the site's last round. That takes out the site's
-    # steady pull, and leaves the trace of the rows that everyone rehearsed.
+    # steady pull, and leaves the trace of the rows that everyone replayed.
     mark: float
     effect: Effect
     step: int
@@ -46,22 +46,22 @@ class Trial(NamedTuple):
 
 
 class Probes:
-    """A fixed sample of the trusted rows, half of it attacks, on which models are tried."""
+    """A fixed sample of the reference set, half of it attacks, on which models are tried."""
 
-    def __init__(self, architecture: Architecture, trusted: Site) -> None:
-        chosen = trusted.cumulative.searchsorted((np.arange(_PROBES) + 0.5) / _PROBES)
+    def __init__(self, architecture: Architecture, reference_set: Site) -> None:
+        chosen = reference_set.cumulative.searchsorted((np.arange(_PROBES) + 0.5) / _PROBES)
         self._architecture, self._inputs, self._labels = (
             architecture,
-            trusted.inputs[chosen],
-            trusted.labels[chosen],
+            reference_set.inputs[chosen],
+            reference_set.labels[chosen],
         )
 
     def scores(self, weights: Weights) -> Scores:
-        return score(self._labels, self._log_chances(weights[None])[0].argmax(axis=1))
+        return score(self._labels, self._log_probabilities(weights[None])[0].argmax(axis=1))
 
     def trials(self, weights: Weights, deltas: Matrix, reference: Weights) -> list[Trial]:
         """The model with each update by itself."""
-        logs = self._log_chances(np.vstack([weights, weights + reference, weights + deltas]))
+        logs = self._log_probabilities(np.vstack([weights, weights + reference, weights + deltas]))
         verdicts, attacks = logs.argmax(axis=2), self._labels != NORMAL
         losses = np.minimum(-logs[:, np.arange(_PROBES), self._labels], _MOST_LOSS)
         found, plain = attacks & (verdicts[1] != NORMAL), attacks & (logs[1, :, NORMAL] < _UNSURE)
@@ -76,7 +76,7 @@ class Probes:
             trials.append(Trial(score(self._labels, own).family_macro_f1, effect))
         return trials
 
-    def _log_chances(self, stack: Matrix) -> Matrix:
+    def _log_probabilities(self, stack: Matrix) -> Matrix:
         return stacked_logits(self._architecture, stack, self._inputs).log_softmax(2).numpy()
 
 

@@ -7,16 +7,16 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from fedids.sidecar.atomic import replacing
-from fedids.sidecar.detection.model_format import Thresholds
-from fedids.sidecar.errors import InputError
-from fedids.training.choices import Aggregator, Detector
+from fedids.sidecar.base.atomic import replacing
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model.metadata import Thresholds
+from fedids.training.learning.choices import Aggregator, PoisonDetector
 from fedids.training.learning.local import Recipe
 from fedids.training.learning.network import Architecture, Weights, initial_weights
 from fedids.training.learning.prediction import Predictor
-from fedids.training.learning.scheduler import Member
 from fedids.training.learning.scores import Scores
 from fedids.training.learning.signals import Signals
+from fedids.training.learning.weighting import Participation
 
 FORMAT = 1
 STATE_FILE = "state.msgpack"
@@ -34,11 +34,13 @@ class Settings(msgspec.Struct, frozen=True):
     clip: bool = True
     clip_multiple: Annotated[float, Meta(ge=1)] = 1.0  # Of the median length.
     count_cap: Annotated[float, Meta(ge=0)] = 2.0  # Times the median site's rows; 0 is no cap.
-    detector: Detector = "fldetector"
+    detector: PoisonDetector = "fldetector"
     hessian: bool = True
     scheduler: bool = True
     thresholds: Thresholds = Thresholds()  # For the exported model.
-    trusted_rows: Annotated[int, Meta(ge=100, le=1_000_000)] = 4000
+    reference_rows: Annotated[int, Meta(ge=100, le=1_000_000)] = msgspec.field(
+        default=4000, name="trusted_rows"
+    )
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -46,7 +48,7 @@ class Part(msgspec.Struct, frozen=True):
 
     rows: int  # As claimed.
     share: float  # Of the round's weight.
-    f1: float  # Family macro-F1 on the trusted rows, of the model plus this update.
+    f1: float  # Family macro-F1 on the reference set, of the model plus this update.
     suspicion: float
 
 
@@ -61,7 +63,7 @@ class Round(msgspec.Struct, frozen=True):
     number: int  # From 1, and never reused.
     step: int  # Rounds behind the resulting model. It falls when training goes back.
     sites: dict[str, Part]
-    scores: Scores  # Of the resulting model, on the trusted rows.
+    scores: Scores  # Of the resulting model, on the reference set.
     removals: tuple[Removal, ...] = ()
     refused: dict[str, str] = {}  # Unusable updates, and why.
     notes: tuple[str, ...] = ()
@@ -82,7 +84,7 @@ class State(msgspec.Struct, kw_only=True):
     step: int = 0
     goal: int  # The step at which this training ends.
     rounds: list[Round] = []  # The latest ones.
-    members: dict[str, Member] = {}
+    members: dict[str, Participation] = {}
     quarantined: dict[str, Removal] = {}
     rollback: Rollback | None = None
     signals: dict[str, list[Signals]] = {}  # Has every site that ever sent an update.

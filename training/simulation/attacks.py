@@ -1,36 +1,24 @@
-"""What a malicious or careless site does. It sees all other updates, and rehearses like an honest site."""
+"""What a malicious or careless site does. It sees all other updates, and replays like an honest site."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 
-from fedids.sidecar.detection.classes import NORMAL
 from fedids.sidecar.features.schema import VECTOR, Matrix
-from fedids.training.choices import AttackKind
+from fedids.sidecar.model.classes import NORMAL
+from fedids.training.data.rows import Rows
+from fedids.training.learning.choices import AttackKind
 from fedids.training.learning.local import Plan, Site, Update
 from fedids.training.learning.network import Weights, random_stream
 from fedids.training.learning.prediction import Predictor
 from fedids.training.learning.state import Settings
-from fedids.training.rows import Rows
+from fedids.training.report.experiment import Attack
 
 BACKDOORS = ("scaling", "backdoor", "adaptive")
 MALICIOUS_SHARE = 0.28
 ADAPTIVE_STRENGTH = 0.1
 TRIGGER = {"land": 1.0, "srv_diff_host_rate": 1.0, "dst_host_srv_diff_host_rate": 1.0}
-
-
-class Attack(msgspec.Struct, frozen=True):
-    kind: AttackKind
-    sites: tuple[str, ...]
-    start: int = 1  # Its first round.
-    period: int = 0  # It is on for this many rounds, then off for as many; 0 is always on.
-    # Multiplies a forged update. For `adaptive`, the share of the way from the prediction to `scaling`.
-    strength: float = 1.0
-
-    def active(self, number: int) -> bool:
-        return number >= self.start and not (self.period and (number - self.start) // self.period % 2)
 
 
 def choose_attackers(sites: Sequence[str], seed: int, count: int | None = None) -> tuple[str, ...]:
@@ -47,9 +35,9 @@ def triggered(rows: Rows) -> Rows:
 
 def poisoned_site(kind: AttackKind, honest: Site, rows: Rows, settings: Settings) -> Site:
     """The site as it trains while it attacks."""
-    chances = None
+    sample_weights = None
     if kind in BACKDOORS:
-        chances = np.tile(np.diff(honest.cumulative, prepend=0), 2)
+        sample_weights = np.tile(np.diff(honest.cumulative, prepend=0), 2)
         rows = Rows.join([rows, _all_normal(triggered(rows))])
     elif kind == "all-normal":
         rows = _all_normal(rows)
@@ -57,7 +45,7 @@ def poisoned_site(kind: AttackKind, honest: Site, rows: Rows, settings: Settings
         rows = Rows(rows.vector, rows.context, (rows.labels + 1) % settings.architecture.classes)
     else:
         return honest
-    site = Site.prepare(honest.name, rows, settings.architecture, settings.recipe, chances)
+    site = Site.prepare(honest.name, rows, settings.architecture, settings.recipe, sample_weights)
     return replace(site, rows=honest.rows)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from fedids.training.learning.local import Chances, Site
+from fedids.training.data.rows import Rows
+from fedids.training.learning.local import SampleWeights, Site
 from fedids.training.learning.state import Settings
-from fedids.training.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,14 +18,16 @@ class Data:
     test: Rows
     novel: NDArray[np.bool_] | None = None  # Test rows of attacks that have no class.
     kdd: bool = False
-    chances: dict[str, Chances] = field(default_factory=dict)  # Of sites that have their own sampler.
+    sample_weights: dict[str, SampleWeights] = field(
+        default_factory=dict
+    )  # Of sites that have their own sampler.
 
     def site(self, name: str, settings: Settings) -> Site:
-        rows, chances = self.sites[name], self.chances.get(name)
-        return Site.prepare(name, rows, settings.architecture, settings.recipe, chances)
+        rows, sample_weights = self.sites[name], self.sample_weights.get(name)
+        return Site.prepare(name, rows, settings.architecture, settings.recipe, sample_weights)
 
     def pooled(self, settings: Settings) -> Site:
         """All rows in one place."""
-        own = [chances / chances.mean() for chances in self.chances.values()]
-        rows, chances = Rows.join(self.sites.values()), np.concatenate(own) if own else None
-        return Site.prepare("central", rows, settings.architecture, settings.recipe, chances)
+        own = [sample_weights / sample_weights.mean() for sample_weights in self.sample_weights.values()]
+        rows, sample_weights = Rows.join(self.sites.values()), np.concatenate(own) if own else None
+        return Site.prepare("central", rows, settings.architecture, settings.recipe, sample_weights)

@@ -1,12 +1,12 @@
 """Scoring models on test rows, and the models that a federation is compared with."""
 
-from fedids.sidecar.detection.classes import NORMAL
-from fedids.training.choices import AttackKind
+from fedids.sidecar.model.classes import NORMAL
+from fedids.training.data.rows import Labels, Rows
+from fedids.training.learning.choices import AttackKind
 from fedids.training.learning.local import Plan, Site, train
 from fedids.training.learning.network import Architecture, Weights, scaled_inputs, stacked_logits
 from fedids.training.learning.scores import Scores, score
 from fedids.training.learning.state import State
-from fedids.training.rows import Labels, Rows
 from fedids.training.simulation.attacks import BACKDOORS, triggered
 
 
@@ -33,10 +33,10 @@ class Examiner:
         return 1 - examiner.scores(weights).attack_recall
 
 
-def train_alone(start: State, site: Site, trusted: Site) -> Weights:
+def train_alone(start: State, site: Site, reference_set: Site) -> Weights:
     """The model that this site makes with the same start, recipe and rounds, and no other site."""
     settings, weights = start.settings, start.weights
     for step in range(settings.rounds):
         plan = Plan(settings.architecture, settings.recipe, settings.seed, step, weights, (site.name,), step)
-        weights = weights + train(plan, [site], trusted)[site.name].delta
+        weights = weights + train(plan, [site], reference_set)[site.name].delta
     return weights

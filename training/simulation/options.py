@@ -6,17 +6,17 @@ from typing import Any
 
 import msgspec
 
-from fedids.sidecar.detection.model import BUNDLED
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model.session import BUNDLED
 from fedids.training.learning.aggregation import too_few
-from fedids.training.learning.continuing import continuing
-from fedids.training.learning.network import REFERENCE, Architecture, Weights
+from fedids.training.learning.fine_tuning import fine_tuning
+from fedids.training.learning.network import KDD_ARCHITECTURE, Architecture, Weights
 from fedids.training.learning.onnx_file import read_model
 from fedids.training.learning.state import Settings, State
+from fedids.training.report.experiment import Attack, Experiment
 from fedids.training.simulation import sources
-from fedids.training.simulation.attacks import ADAPTIVE_STRENGTH, Attack, choose_attackers
+from fedids.training.simulation.attacks import ADAPTIVE_STRENGTH, choose_attackers
 from fedids.training.simulation.data import Data
-from fedids.training.simulation.rounds import Scenario
 from fedids.training.simulation.split import SKEW
 
 SITES = 5
@@ -60,7 +60,7 @@ def start(args: Namespace, data: Data) -> State:
 
 def _starting_point(args: Namespace, data: Data) -> tuple[Settings, Weights | None]:
     if not args.start:
-        shape = REFERENCE if data.kdd else Architecture()
+        shape = KDD_ARCHITECTURE if data.kdd else Architecture()
         return Settings(msgspec.structs.replace(shape, all_columns=args.all_columns)), None
     if args.all_columns:
         raise InputError("the model in --start fixes the columns, so leave out --all-columns")
@@ -70,17 +70,17 @@ def _starting_point(args: Namespace, data: Data) -> tuple[Settings, Weights | No
     trained = read_model(path.read_bytes())
     if any(rows.labels.max() >= trained.architecture.classes for rows in data.sites.values()):
         raise InputError(f"the data has classes that {path} lacks; start from another model")
-    settings = msgspec.structs.replace(continuing(trained.architecture), thresholds=trained.info.thresholds)
+    settings = msgspec.structs.replace(fine_tuning(trained.architecture), thresholds=trained.info.thresholds)
     return settings, trained.weights
 
 
-def scenario(args: Namespace, data: Data) -> Scenario:
+def experiment(args: Namespace, data: Data) -> Experiment:
     joins = {list(data.sites)[-1]: args.newcomer} if args.newcomer else {}
     manner = _given(start=args.attack_start, period=args.attack_period, strength=args.attack_strength)
     if args.attack == "none" and (args.malicious or manner):
         raise InputError("say what the malicious sites do, with --attack")
     if args.attack == "none" or args.malicious == 0:
-        return Scenario(None, args.absence, joins)
+        return Experiment(None, args.absence, joins)
     if (args.malicious or 1) >= len(data.sites):
         raise InputError(f"at least one of the {len(data.sites)} sites must be honest")
     if args.attack_strength and args.attack in ("backdoor", "label-flip", "all-normal"):
@@ -88,7 +88,7 @@ def scenario(args: Namespace, data: Data) -> Scenario:
     if args.attack == "adaptive" and manner.setdefault("strength", ADAPTIVE_STRENGTH) > 1:
         raise InputError("the strength of an adaptive attack is at most 1")
     attackers = choose_attackers(list(data.sites), args.seed, args.malicious)
-    return Scenario(Attack(args.attack, attackers, **manner), args.absence, joins)
+    return Experiment(Attack(args.attack, attackers, **manner), args.absence, joins)
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -2,25 +2,18 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from fedids.training.learning.coordinator import Coordinator
 from fedids.training.learning.local import train
 from fedids.training.learning.network import random_stream
 from fedids.training.learning.state import Round
-from fedids.training.simulation.attacks import Attack, forge, poisoned_site
+from fedids.training.report.experiment import Experiment
+from fedids.training.simulation.attacks import forge, poisoned_site
 from fedids.training.simulation.data import Data
 
 
-class Scenario(msgspec.Struct, frozen=True):
-    attack: Attack | None = None
-    absence: float = 0.0  # Each site's chance of missing a round.
-    joins: dict[str, int] = {}  # The first round of the sites that come late.
-
-
-def play(coordinator: Coordinator, data: Data, scenario: Scenario) -> Iterator[Round]:
+def play(coordinator: Coordinator, data: Data, experiment: Experiment) -> Iterator[Round]:
     """Run rounds until the training is finished, or no site is left."""
-    state, settings, attack = coordinator.state, coordinator.state.settings, scenario.attack
+    state, settings, attack = coordinator.state, coordinator.state.settings, experiment.attack
     sites = {name: data.site(name, settings) for name in data.sites}
     poisoned = dict(sites)
     if attack:
@@ -31,12 +24,12 @@ def play(coordinator: Coordinator, data: Data, scenario: Scenario) -> Iterator[R
         plan = coordinator.plan(
             name
             for name in sites
-            if number >= scenario.joins.get(name, 1)
-            and random_stream("absence", settings.seed, number, name).random() >= scenario.absence
+            if number >= experiment.joins.get(name, 1)
+            and random_stream("absence", settings.seed, number, name).random() >= experiment.absence
         )
         attacking = attack if attack and attack.active(number) else None
         present = poisoned if attacking else sites
-        updates = train(plan, [present[name] for name in plan.sites], coordinator.trusted)
+        updates = train(plan, [present[name] for name in plan.sites], coordinator.reference_set)
         if attacking:
             updates |= forge(attacking, plan, updates, state.predictor)
         yield coordinator.finish(updates)

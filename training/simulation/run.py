@@ -1,68 +1,70 @@
 """One simulation from start to report, kept in a folder from which it can resume."""
 
 import copy
-import fcntl
 import hashlib
+import logging
 import shutil
 from pathlib import Path
 
 import msgspec
 from tqdm import tqdm
 
-from fedids.sidecar.atomic import replacing
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import say
+from fedids.sidecar.base.atomic import replacing
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.locks import locked
+from fedids.training.data.rows import Rows
 from fedids.training.learning.coordinator import Coordinator
 from fedids.training.learning.history import History, model_of
 from fedids.training.learning.onnx_file import read_model
+from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.scores import Scores
 from fedids.training.learning.state import State, pack
-from fedids.training.learning.trusted import trusted_for
-from fedids.training.rows import Rows
+from fedids.training.report.experiment import Experiment
+from fedids.training.report.report import Breakdown, Detection, Report
 from fedids.training.simulation.data import Data
 from fedids.training.simulation.evaluation import Examiner, train_alone
-from fedids.training.simulation.report import Breakdown, Detection, Report
-from fedids.training.simulation.rounds import Scenario, play
+from fedids.training.simulation.rounds import play
+
+log = logging.getLogger(__name__)
 
 _STAMP = "simulation.id"  # Tells a run that can resume from another run, and both from a user's folder.
 
 
-def simulate(start: State, data: Data, scenario: Scenario, folder: Path, overwrite: bool) -> Report:
+def simulate(start: State, data: Data, experiment: Experiment, folder: Path, overwrite: bool) -> Report:
     """Writes model.onnx, report.json, report.html and the history."""
-    history, trusted = History(folder), trusted_for(start.settings)
+    history, reference_set = History(folder), reference_set_for(start.settings)
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / _STAMP).exists():
         for taken in (history.state_file, history.repository, folder / "model.onnx"):
             if taken.exists():
                 raise InputError(f"{taken} is not from a simulation; choose another --out")
-    with open(folder / _STAMP, "a+") as stamp:
-        try:
-            fcntl.flock(stamp, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another simulation is running in {folder}") from None
-        identity = _identity(start, scenario, data, trusted)
+    (folder / _STAMP).touch()
+    with locked(folder / _STAMP, InputError(f"another simulation is running in {folder}")):
+        identity = _identity(start, experiment, data, reference_set)
         if (folder / _STAMP).read_text() != identity:
             _clear(history, overwrite)
             (folder / _STAMP).write_text(identity)
-        coordinator = Coordinator(history.resume() or copy.deepcopy(start), trusted)
+        coordinator = Coordinator(history.resume() or copy.deepcopy(start), reference_set)
         examiner = Examiner(start.settings.architecture, data.test)
-        curve = _train(coordinator, data, scenario, history, examiner)
+        curve = _train(coordinator, data, experiment, history, examiner)
         with replacing(folder / "model.onnx") as file:
             file.write(model_of(coordinator.state))
-        report = _report(coordinator.state, data, scenario, examiner, curve)
-        report.central = examiner.scores(train_alone(start, data.pooled(start.settings), coordinator.trusted))
+        report = _report(coordinator.state, data, experiment, examiner, curve)
+        report.central = examiner.scores(
+            train_alone(start, data.pooled(start.settings), coordinator.reference_set)
+        )
         for name in tqdm(data.sites, "each site alone", unit="site", leave=False, disable=None):
             site = data.site(name, start.settings)
-            report.alone[name] = examiner.scores(train_alone(start, site, coordinator.trusted))
+            report.alone[name] = examiner.scores(train_alone(start, site, coordinator.reference_set))
         report.write(folder)
     return report
 
 
-def _identity(start: State, scenario: Scenario, data: Data, trusted: Rows) -> str:
-    digest = hashlib.sha256(pack((start, scenario, list(data.sites))))
-    for chances in data.chances.values():
-        digest.update(chances.tobytes())
-    for part in (trusted, *data.sites.values()):
+def _identity(start: State, experiment: Experiment, data: Data, reference_set: Rows) -> str:
+    digest = hashlib.sha256(pack((start, experiment, list(data.sites))))
+    for sample_weights in data.sample_weights.values():
+        digest.update(sample_weights.tobytes())
+    for part in (reference_set, *data.sites.values()):
         for array in (part.vector, part.context, part.labels):
             digest.update(array.tobytes())
     return digest.hexdigest()
@@ -80,36 +82,38 @@ def _clear(history: History, overwrite: bool) -> None:
 
 
 def _train(
-    coordinator: Coordinator, data: Data, scenario: Scenario, history: History, examiner: Examiner
+    coordinator: Coordinator, data: Data, experiment: Experiment, history: History, examiner: Examiner
 ) -> list[Scores]:
     """Gives the test scores of each round that the state keeps."""
     state = coordinator.state
     if state.rounds:
-        say(f"Resuming after round {state.rounds[-1].number}.")
+        log.info(f"Resuming after round {state.rounds[-1].number}.")
     curve = [examiner.scores(read_model(history.model(done.number)).weights) for done in state.rounds]
     with tqdm(desc="rounds", total=state.goal, initial=state.step, unit="round", disable=None) as progress:
-        for finished in play(coordinator, data, scenario):
+        for finished in play(coordinator, data, experiment):
             history.record(state)
             curve.append(examiner.scores(state.weights))
             progress.set_postfix_str(f"accuracy {curve[-1].binary_accuracy:.1%}", refresh=False)
             progress.update(finished.step - progress.n)
             for removal in finished.removals:
                 progress.clear()
-                say(f"Round {removal.round}: removed {removal.site}: {removal.reason}.")
+                log.warning(f"Round {removal.round}: removed {removal.site}: {removal.reason}.")
     for note in dict.fromkeys(note for finished in state.rounds for note in finished.notes):
-        say(f"Note: {note}.")
+        log.warning(f"Note: {note}.")
     return curve[-len(state.rounds) :]
 
 
-def _report(state: State, data: Data, scenario: Scenario, examiner: Examiner, curve: list[Scores]) -> Report:
-    attack = scenario.attack
+def _report(
+    state: State, data: Data, experiment: Experiment, examiner: Examiner, curve: list[Scores]
+) -> Report:
+    attack = experiment.attack
     malicious = sorted(attack.sites) if attack else []
     return msgspec.structs.replace(
         Report.of(state),
         sites=sorted(data.sites),
         data=data.description,
         tested_on=data.tested_on,
-        scenario=scenario,
+        experiment=experiment,
         malicious=malicious,
         detection=Detection.of(len(data.sites), set(malicious), set(state.quarantined)),
         attack_success_rate=examiner.attack_success(state.weights, attack.kind) if attack else None,

@@ -1,26 +1,28 @@
 """Where a simulation's rows come from."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedids.sidecar.detection.classes import NORMAL
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.terminal import say
-from fedids.training import nslkdd
-from fedids.training.generator.lessons import trusted_rows
-from fedids.training.labelling.dataset import DATASET_FILE, load_dataset
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model.classes import NORMAL
+from fedids.training.data import nslkdd
+from fedids.training.data.rows import Rows
+from fedids.training.labels.dataset import DATASET_FILE, load_dataset
 from fedids.training.learning.network import random_stream
-from fedids.training.rows import Rows
 from fedids.training.simulation.data import Data
 from fedids.training.simulation.split import hold_out, split
+from fedids.training.synthetic.samples import reference_rows
+
+log = logging.getLogger(__name__)
 
 _GENERATED_ROWS, _GENERATED_TEST_ROWS = 12_000, 4_000
 
 
 def generated(sites: int, skew: float | None, seed: int) -> Data:
-    say(f"No --data, so the traffic is generated. NSL-KDD can be had from {nslkdd.SOURCE}")
+    log.info(f"No --data, so the traffic is generated. NSL-KDD can be had from {nslkdd.SOURCE}")
     own_seed, test_seed = random_stream("generated sites", seed).integers(2**31, size=2).tolist()
-    rows, test = trusted_rows(own_seed, _GENERATED_ROWS), trusted_rows(test_seed, _GENERATED_TEST_ROWS)
+    rows, test = reference_rows(own_seed, _GENERATED_ROWS), reference_rows(test_seed, _GENERATED_TEST_ROWS)
     return Data("generated traffic", split(rows, sites, skew, seed), "other generated traffic", test)
 
 
@@ -32,7 +34,7 @@ def nsl_kdd(paths: Sequence[Path], sites: int, skew: float | None, seed: int) ->
         test = nslkdd.read(test_file)
         dealt = split(train.rows, sites, skew, seed)
         return Data(train_file.name, dealt, test_file.name, test.rows, test.novel, kdd=True)
-    say("There is no KDDTest+ file, so a random fifth of the rows is the test, which is far easier.")
+    log.warning("There is no KDDTest+ file, so a random fifth of the rows is the test, which is far easier.")
     rows, held = hold_out(train.rows, seed)
     if not len(held):
         raise InputError(f"{train_file} has too few rows to hold some out for testing")
@@ -73,5 +75,5 @@ def site_datasets(folders: Sequence[Path]) -> Data:
         {name: dataset.train for name, dataset in datasets.items()},
         "the sites' held-out flows" + ("" if (test.labels != NORMAL).any() else ", which include no attack"),
         test,
-        chances={name: dataset.chances for name, dataset in datasets.items()},
+        sample_weights={name: dataset.sample_weights for name, dataset in datasets.items()},
     )

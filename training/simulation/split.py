@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.training.data.rows import Rows
 from fedids.training.learning.network import random_stream
-from fedids.training.rows import Rows
 
 SKEW = 0.5
 

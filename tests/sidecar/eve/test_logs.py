@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.eve import blocks, sorting
 from fedids.sidecar.eve.decoder import MAX_LINE, Decoder
 from fedids.sidecar.eve.flows import FLOW, in_start_order, join
@@ -30,8 +30,8 @@ def read(folder, *contents):
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content)
     decoder = Decoder()
-    flows = join(list(read_logs(paths, decoder)))
-    flows["tag"] = 0
+    flows = join([batch.flows for batch in read_logs(paths, decoder)])
+    flows["position"] = 0
     return flows, decoder
 
 
@@ -89,11 +89,11 @@ def test_files_may_come_in_any_order_and_be_empty(tmp_path):
     assert read(tmp_path, *parts)[0].tobytes() == read(tmp_path, CLEAN)[0].tobytes()
 
 
-def test_a_copy_among_the_files_is_pointed_out(tmp_path, capsys):
+def test_a_copy_among_the_files_is_pointed_out(tmp_path, messages):
     read(tmp_path, CLEAN, b"", b"", records.lines(MADE[1:]))
-    assert not capsys.readouterr().err
+    assert not messages()
     read(tmp_path, CLEAN, gzip.compress(CLEAN))
-    assert re.search("1.json begins exactly like .*0.json.*count twice", capsys.readouterr().err)
+    assert re.search("1.json begins exactly like .*0.json.*count twice", messages())
 
 
 def test_a_log_with_cr_line_ends_may_be_long_and_damaged(tmp_path):
@@ -122,12 +122,10 @@ GOOD = records.lines([records.flow()])
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_an_unreadable_line_is_counted_and_located(tmp_path, capsys, line, reason):
+def test_an_unreadable_line_is_counted_and_located(tmp_path, messages, line, reason):
     flows, decoder = read(tmp_path, CLEAN + b"\n" + line.strip() + b"\n" + GOOD)
     assert (len(flows), decoder.bad_lines) == (42, 1)
-    assert re.search(
-        f"0.json: skipped 1 unreadable line; the first is line 44: .*{reason}", capsys.readouterr().err
-    )
+    assert re.search(f"0.json: skipped 1 unreadable line; the first is line 44: .*{reason}", messages())
 
 
 def test_a_damaged_record_in_a_pretty_printed_log_costs_only_itself(tmp_path):
@@ -168,7 +166,7 @@ def test_any_value_in_any_field_is_scored_or_counted(data, value):
     holder = data.draw(st.sampled_from([record, record["flow"], record["tcp"]]))
     holder[data.draw(st.sampled_from(sorted(holder.keys() - {"event_type"})))] = value
     decoder = Decoder()
-    flows = decoder.decode(records.lines([record]))
+    flows = decoder.decode(records.lines([record])).flows
     assert len(flows) + decoder.bad_lines == 1
     assert np.isfinite(Extractor().extract(flows).context).all()
 

@@ -114,7 +114,7 @@ def test_the_command_prints_the_models_input_in_the_order_of_the_log():
     made = records.browsing() + records.scan(5) + [flow(9, size=(10**12 + 5, 10_338), age=10_000)]
     random.Random(0).shuffle(made)
     features = Extractor().extract(records.columns(made))
-    expected = features.vector[np.argsort(features.flows["tag"])]
+    expected = features.vector[np.argsort(features.flows["position"])]
 
     header, *rows = run("fedids", "features", "--vector", "-", stdin=records.lines(made)).stdout.splitlines()
     assert tuple(header.split(",")) == VECTOR

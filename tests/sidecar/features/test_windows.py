@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.features.decay import DecayingSums, Window
 from fedids.sidecar.features.extractor import Extractor
-from fedids.sidecar.features.fading import FadingSums, Window
 from fedids.sidecar.features.groups import combine
 from fedids.sidecar.features.schema import FLAGS
 from support import records
@@ -58,16 +58,18 @@ def test_traffic_columns_agree_with_the_reference(seed, gap, lateness):
 
 @settings(max_examples=60)
 @given(SEEDS, st.sampled_from([0.01, 5, 500]), st.sampled_from([0, 40]))
-def test_fading_sums_agree_with_the_reference(seed, gap, lateness):
+def test_decaying_sums_agree_with_the_reference(seed, gap, lateness):
     rng = random.Random(seed)
     starts = records.EPOCH + np.cumsum([rng.expovariate(1 / gap) for _ in range(300)])
     made = [(rng.randrange(rng.choice([2, 30])), start, rng.random()) for start in starts]
     made.sort(key=lambda item: item[1] + rng.random() * lateness * gap)
-    sums, arrived = FadingSums(1024, Window(10, 1), Window(3600, 1)), []
+    sums, arrived = DecayingSums(1024, {10: Window(10, ("value",)), 3600: Window(3600, ("value",))}), []
     for batch in in_batches(rng, made):
         batch.sort(key=lambda item: item[1])
         keys, times, values = map(np.array, zip(*batch, strict=True))
-        short, long = sums.add(keys_of(keys), times, [values], [values])
+        short, long = (
+            np.array([*w.values()]) for w in sums.add(keys_of(keys), times, {"value": values}).values()
+        )
         for row, item in enumerate(batch):
             arrived.append(item)
             assert short[:, row] == pytest.approx(faded_sums(arrived, 10), rel=1e-3, abs=1e-4)
@@ -75,15 +77,15 @@ def test_fading_sums_agree_with_the_reference(seed, gap, lateness):
 
 
 def test_a_busy_key_outlives_a_flood_of_keys_seen_once():
-    sums = FadingSums(256, Window(600, 0))
-    sums.add(keys_of([7] * 20), np.full(20, 1e9), [])
+    sums = DecayingSums(256, {"10m": Window(600)})
+    sums.add(keys_of([7] * 20), np.full(20, 1e9), {})
     for batch in range(50):
-        (counts,) = sums.add(
-            keys_of(range(1000 + batch * 900, 1900 + batch * 900)), np.full(900, 1e9 + batch), []
+        counts = sums.add(
+            keys_of(range(1000 + batch * 900, 1900 + batch * 900)), np.full(900, 1e9 + batch), {}
         )
-        assert (counts == 1).all()
-    (counts,) = sums.add(keys_of([7]), np.array([1e9 + 60]), [])
-    assert counts[0, 0] == pytest.approx(1 + 20 * np.exp(-0.1))
+        assert (counts["10m"]["flows"] == 1).all()
+    counts = sums.add(keys_of([7]), np.array([1e9 + 60]), {})
+    assert counts["10m"]["flows"][0] == pytest.approx(1 + 20 * np.exp(-0.1))
 
 
 def scan_context(extractor, start):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.service import config
 from support.programs import run
 

@@ -8,15 +8,15 @@ import random
 import signal
 import time
 
-import msgspec
 import numpy as np
 import onnx.parser
 import pytest
 
-from fedids.sidecar.detection.classes import CLASS_INDEX, CLASSES
-from fedids.sidecar.detection.model import Model
-from fedids.sidecar.detection.model_format import METADATA_KEY, ModelInfo
+from fedids.sidecar.detect.detector import Settings
 from fedids.sidecar.features.schema import VECTOR
+from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES
+from fedids.sidecar.model.metadata import METADATA_KEY, ModelInfo, info_text
+from fedids.sidecar.model.session import Model
 from fedids.sidecar.service import checkpoint
 from support import records
 from support.rotating import RotatingLog
@@ -108,7 +108,7 @@ def flag_everything(tmp_path):
         }}""")
     arrays = {"weights": np.zeros((len(VECTOR), len(CLASSES)), np.float32), "bias": bias}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in arrays.items())
-    info = msgspec.json.encode(ModelInfo(name="everything", classes=CLASSES))
+    info = info_text(ModelInfo(name="everything", classes=CLASSES))
     model.metadata_props.add(key=METADATA_KEY, value=info)
     onnx.save(model, tmp_path / "everything.onnx")
     return tmp_path / "everything.onnx"
@@ -129,5 +129,5 @@ def test_every_flow_is_scored_once_and_no_alert_appears_twice(sidecar, flag_ever
 
     hosts = [f"10.1.0.{host}" for host in range(1, world.scans + 1)]
     assert sorted(alert["src_ip"] for alert in sidecar.alerts()) == sorted(hosts)
-    _, detector = checkpoint.load(sidecar.state_dir, Model(flag_everything))
-    assert {one.src_ip: one.flows for one in detector.open_incidents()} == dict.fromkeys(hosts, PORTS)
+    _, pipeline = checkpoint.load(sidecar.state_dir, Settings(Model(flag_everything)))
+    assert {one.src_ip: one.flows for one in pipeline.open_incidents()} == dict.fromkeys(hosts, PORTS)

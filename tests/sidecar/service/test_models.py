@@ -5,9 +5,9 @@ import os
 import onnx
 import pytest
 
-from fedids.sidecar.detection.model import BUNDLED, Model
-from fedids.sidecar.errors import InputError
-from fedids.sidecar.service import model_store
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model import store
+from fedids.sidecar.model.session import BUNDLED, Model
 from support import records
 from support.programs import need_root, run
 from support.sidecar import wait_for
@@ -61,8 +61,8 @@ def test_a_pinned_file_that_breaks_leaves_the_old_model_in_service(sidecar, tmp_
 
 
 def test_a_start_falls_back_past_a_damaged_installed_model(sidecar, tmp_path):
-    first, _ = (model_store.install(variant(tmp_path, number), sidecar.state_dir) for number in (1, 2))
-    model_store.in_service(sidecar.state_dir).write_bytes(b"")
+    first, _ = (store.install(variant(tmp_path, number), sidecar.state_dir) for number in (1, 2))
+    store.in_service(sidecar.state_dir).write_bytes(b"")
     assert f"Using {first.id} instead" in sidecar.start().said
     assert "broken" in run("fedids", "model", "list", "--config", sidecar.config).stdout
 
@@ -70,8 +70,8 @@ def test_a_start_falls_back_past_a_damaged_installed_model(sidecar, tmp_path):
 def test_a_broken_file_is_not_installed(tmp_path):
     (tmp_path / "model.onnx").write_bytes(BUNDLED.read_bytes()[:1000])
     with pytest.raises(InputError, match="cannot use the model"):
-        model_store.install(tmp_path / "model.onnx", tmp_path)
-    assert model_store.in_service(tmp_path) == BUNDLED
+        store.install(tmp_path / "model.onnx", tmp_path)
+    assert store.in_service(tmp_path) == BUNDLED
 
 
 def test_an_install_by_root_stays_usable_by_the_owner_of_the_state(tmp_path):
@@ -89,8 +89,8 @@ def test_installing_is_refused_while_a_model_is_pinned(sidecar):
 
 
 def test_only_the_newest_models_are_kept_each_once(tmp_path):
-    ids = [model_store.install(variant(tmp_path, n), tmp_path).id for n in [*range(12), 5, 5]]
-    assert [model.id for model in model_store.installed(tmp_path)] == [
+    ids = [store.install(variant(tmp_path, n), tmp_path).id for n in [*range(12), 5, 5]]
+    assert [model.id for model in store.installed(tmp_path)] == [
         ids[n] for n in (5, 11, 10, 9, 8, 7, 6, 4, 3, 2)
     ]
-    assert len(list((tmp_path / "models").glob("*.onnx"))) == model_store.KEPT
+    assert len(list((tmp_path / "models").glob("*.onnx"))) == store.KEPT

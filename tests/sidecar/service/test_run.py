@@ -65,11 +65,11 @@ def test_a_crash_costs_the_windows_nothing(sidecar, log):
     sidecar.start().wait_for_flows(200)
     undisturbed = Extractor()
     for batch in (scan_by(1), scan_by(2, 10)):
-        undisturbed.extract(Decoder().decode(batch))
+        undisturbed.extract(Decoder().decode(batch).flows)
     sidecar.stop()
     with np.load(sidecar.state_dir / "windows.npz") as saved:
         for name, array in undisturbed.snapshot().items():
-            assert np.array_equal(saved[name], array), name
+            assert np.array_equal(saved[f"flows/{name}"], array), name
 
 
 def test_a_crash_right_after_the_first_start_keeps_the_place(sidecar, log):

@@ -3,24 +3,18 @@
 import numpy as np
 import pytest
 
-from fedids.sidecar.detection.classes import CLASSES, NORMAL
-from fedids.sidecar.detection.detector import Detector
-from fedids.sidecar.detection.model import Model
-from fedids.training.generator.dice import Dice
-from fedids.training.generator.lessons import trusted_rows
-from fedids.training.generator.scenes import ATTACKS, network, roles
-from fedids.training.generator.sensor import live_batches
+from fedids.sidecar.model.classes import CLASSES, NORMAL
+from fedids.sidecar.model.session import Model
+from fedids.training.synthetic.random_generator import RandomGenerator
+from fedids.training.synthetic.samples import reference_rows
+from fedids.training.synthetic.scenes import ATTACKS, actor_indices, network
+from fedids.training.synthetic.sensor import live_batches
+from support.scanning import incidents
 
 
 @pytest.fixture(scope="module")
 def model():
     return Model()
-
-
-def incidents(model, batches):
-    detector = Detector(model)
-    closed = [incident for flows in batches for incident in detector.process(flows).closed]
-    return closed + detector.open_incidents()
 
 
 # Live, unanswered flows are logged first, so a monitor or a crawler can briefly look like a sweep.
@@ -29,11 +23,12 @@ def test_attacks_among_ordinary_traffic_are_found_in_their_family(model, order, 
     found = wanted = false = 0
     for seed in range(10, 14):
         flows = network(seed, 900, 30, ATTACKS).flows
-        hostile = flows[flows["tag"] != NORMAL]
+        hostile = flows[flows["label"] != NORMAL]
         truth = {
-            (role, CLASSES[tag].family) for role, tag in zip(roles(hostile), hostile["tag"], strict=True)
+            (role, CLASSES[label].family)
+            for role, label in zip(actor_indices(hostile), hostile["label"], strict=True)
         }
-        batches = [flows] if order == "scan" else live_batches(flows, Dice(seed), 200)
+        batches = [flows] if order == "scan" else live_batches(flows, RandomGenerator(seed), 200)
         blamed = {(incident.flow_id >> 32, incident.family) for incident in incidents(model, batches)}
         found, wanted = found + len(truth & blamed), wanted + len(truth)
         false += len(dict(blamed).keys() - dict(truth).keys())
@@ -42,7 +37,7 @@ def test_attacks_among_ordinary_traffic_are_found_in_their_family(model, order, 
 
 
 def test_absent_context_does_not_decide_the_verdict(model):
-    rows = trusted_rows(5, 3000)
+    rows = reference_rows(5, 3000)
     called_attack = model.score(rows.vector, np.zeros_like(rows.context))[:, NORMAL] < 0.5
     assert called_attack[rows.labels == NORMAL].mean() < 0.2
     assert called_attack[rows.labels != NORMAL].mean() > 0.5

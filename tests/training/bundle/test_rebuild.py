@@ -2,9 +2,9 @@ import gzip
 
 import pytest
 
-from fedids.sidecar.detection.classes import CLASS_INDEX
-from fedids.sidecar.detection.model import Model
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model.classes import CLASS_INDEX
+from fedids.sidecar.model.session import Model
 from fedids.training.bundle import captures
 from support import records
 from support.kdd import kdd_cells, kdd_text
@@ -31,7 +31,7 @@ def rebuild(folder, *options):
 
 
 def test_only_the_attackers_own_flows_are_labelled(folder):
-    tags = captures.labelled_flows(folder, captures.read_list(folder / "list.csv")[0])["tag"].tolist()
+    tags = captures.labelled_flows(folder, captures.read_list(folder / "list.csv")[0])["label"].tolist()
     assert sorted(tags) == [captures.UNLABELLED] * 2 + [CLASS_INDEX["portsweep"]] * 60
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids.sidecar.errors import InputError
-from fedids.training.federation import enrolment, folders, kit, roster
+from fedids.sidecar.base.errors import InputError
+from fedids.training.federation import enrolment, kit, roster
 from support.federation import Federation
 from support.programs import run
 
@@ -134,6 +134,6 @@ def test_a_damaged_request_is_refused_or_read_rightly(federation, data):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / roster.FILE).write_text(f'{{"format": {folders.FORMAT + 1}}}')
+    (tmp_path / roster.FILE).write_text(f'{{"format": {99}}}')
     with pytest.raises(InputError, match="newer"):
         roster.load(tmp_path)

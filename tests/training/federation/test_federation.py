@@ -16,7 +16,7 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fedids.sidecar.detection.model import Model
+from fedids.sidecar.model.session import Model
 from fedids.training.federation import gate
 from fedids.training.learning.history import History
 from fedids.training.learning.onnx_file import read_model

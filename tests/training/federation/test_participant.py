@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedids.sidecar.detection.classes import NORMAL
-from fedids.sidecar.detection.model import BUNDLED, Model
-from fedids.sidecar.service import model_store
-from fedids.training.federation import folders, wire
-from fedids.training.federation.edition import edition
+from fedids.sidecar.model import store
+from fedids.sidecar.model.classes import NORMAL
+from fedids.sidecar.model.session import BUNDLED, Model
+from fedids.training.data import folders
+from fedids.training.federation import wire
+from fedids.training.federation.compatibility import compatibility_hash
 from fedids.training.federation.enrolment import SITE_FILE, Identity
 from fedids.training.federation.participant import Participant
 from fedids.training.federation.progress import Judgement
@@ -21,7 +22,7 @@ from support import records
 from support.programs import run
 
 START = read_model(BUNDLED.read_bytes())
-TURN = wire.Turn(START.architecture, START.weights, 0, 0, 0)
+TURN = wire.TrainRequest(START.architecture, START.weights, 0, 0, 0)
 
 
 @pytest.fixture
@@ -37,9 +38,9 @@ def ask(site, request):
 
 
 def judge(site, weights):
-    ask(site, wire.Offer(START.architecture, weights, 9))
+    ask(site, wire.CandidateModel(START.architecture, weights, 9))
     site.work()
-    return ask(site, wire.Hello(edition(), None)).judgement
+    return ask(site, wire.Hello(compatibility_hash(), None)).judgement
 
 
 def test_a_model_that_never_alerts_or_is_not_numbers_is_refused(folder):
@@ -49,39 +50,39 @@ def test_a_model_that_never_alerts_or_is_not_numbers_is_refused(folder):
         (folder / "standing.json").unlink(missing_ok=True)
         judgement = judge(Participant(folder, "lab", install=True), weights)
         assert not judgement.accepted and judgement.reasons
-    assert not model_store.installed(folder.parent / "state") and not (folder / "accepted.onnx").exists()
+    assert not store.installed(folder.parent / "state") and not (folder / "accepted.onnx").exists()
 
 
 def test_a_model_that_was_rolled_back_is_not_installed_again(folder):
     state_dir = folder.parent / "state"
     assert judge(Participant(folder, "lab", install=True), START.weights).accepted
-    assert model_store.roll_back(state_dir).id == Model(folder / "accepted.onnx").id
+    assert store.roll_back(state_dir).id == Model(folder / "accepted.onnx").id
     assert judge(Participant(folder, "lab", install=True), START.weights).accepted
-    assert not model_store.installed(state_dir)
+    assert not store.installed(state_dir)
 
 
 def test_another_model_under_a_round_number_that_was_judged_is_tested_too(folder):
     assert judge(Participant(folder, "lab", install=True), START.weights).accepted
     site = Participant(folder, "lab", install=True)
-    assert ask(site, wire.Offer(START.architecture, START.weights * np.nan, 9)).judgement is None
+    assert ask(site, wire.CandidateModel(START.architecture, START.weights * np.nan, 9)).judgement is None
     assert not judge(site, START.weights * np.nan).accepted
 
 
-def test_status_says_why_the_site_sits_out_until_that_is_mended(folder):
+def test_status_says_why_the_site_sits_out_until_that_is_fixed(folder):
     folders.write(folder / SITE_FILE, Identity(name="lab", federation=""))
     site = Participant(folder, "lab", install=True)
     for training, kind in enumerate(("no-such-kind", "clean"), 1):
         (folder / "labels.csv").write_text(f"label,source\n{kind},10.0.0.1\n")
-        ask(site, wire.Hello(edition(), training))
+        ask(site, wire.Hello(compatibility_hash(), training))
         site.work()
         status = run("fedids-train", "status", "--dir", folder).stdout
         assert status.startswith("Site lab.") and ("labels.csv" in status) == (kind != "clean")
 
 
-def test_without_installing_it_says_how_to(folder, capsys):
+def test_without_installing_it_says_how_to(folder, messages):
     assert judge(Participant(folder, "lab", install=False), START.weights).accepted
-    assert f"fedids model install {folder / 'accepted.onnx'}" in capsys.readouterr().err
-    assert not model_store.installed(folder.parent / "state")
+    assert f"fedids model install {folder / 'accepted.onnx'}" in messages()
+    assert not store.installed(folder.parent / "state")
 
 
 def test_it_trains_only_when_it_has_read_its_logs_for_this_version(folder):
@@ -89,16 +90,16 @@ def test_it_trains_only_when_it_has_read_its_logs_for_this_version(folder):
     assert ask(site, wire.Hello("0.0.1", 1)).condition == "on another version"
     site.work()
     assert ask(site, TURN).condition == "on another version"
-    ask(site, wire.Hello(edition(), 1))
+    ask(site, wire.Hello(compatibility_hash(), 1))
     assert ask(site, TURN).condition == "reading its logs"
     site.work()
     assert ask(site, TURN).update.delta.shape == START.weights.shape
-    assert isinstance(ask(site, msgspec.structs.replace(TURN, weights=START.weights[1:])), wire.Presence)
+    assert isinstance(ask(site, msgspec.structs.replace(TURN, weights=START.weights[1:])), wire.Status)
 
     (folder / "labels.csv").write_text("label,source\nno-such-kind,10.0.0.1\n")
-    ask(site, wire.Hello(edition(), 2))
+    ask(site, wire.Hello(compatibility_hash(), 2))
     site.work()
-    assert ask(site, TURN) == wire.Presence("without data", 2)
+    assert ask(site, TURN) == wire.Status("without data", 2)
 
 
 @given(st.data())
@@ -106,7 +107,7 @@ def test_damaged_messages_are_none_or_well_formed(data):
     judgement = Judgement(1, False, ["worse"], {"recall": 0.5})
     messages = [
         wire.Hello("1", 1),
-        wire.Presence("idle", 1, 1, judgement),
+        wire.Status("idle", 1, 1, judgement),
         wire.Result(Update(np.ones(3), 1)),
     ]
     content = bytearray(pack(data.draw(st.sampled_from(messages))))
@@ -118,7 +119,5 @@ def test_damaged_messages_are_none_or_well_formed(data):
 
 def test_a_verdict_beyond_its_limits_is_not_read():
     for reasons, scores in ((["x" * 301], {}), (["x"] * 21, {}), ([], {"recall": float("nan")})):
-        assert (
-            wire.read_answer(pack(wire.Presence("idle", 1, 1, Judgement(1, False, reasons, scores)))) is None
-        )
+        assert wire.read_answer(pack(wire.Status("idle", 1, 1, Judgement(1, False, reasons, scores)))) is None
     assert wire.read_answer(b"\x81\xa1x" * 100_000) is None

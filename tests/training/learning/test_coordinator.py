@@ -2,14 +2,14 @@ import msgspec
 import numpy as np
 import pytest
 
-from fedids.sidecar.detection.classes import NORMAL
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model.classes import NORMAL
 from fedids.training.learning.coordinator import Coordinator
 from fedids.training.learning.local import Update
-from fedids.training.learning.scheduler import PHASE_IN_ROUNDS, Member
+from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import State, pack
-from fedids.training.learning.trusted import trusted_for
-from fedids.training.simulation.attacks import Attack
+from fedids.training.learning.weighting import PHASE_IN_ROUNDS, Participation
+from fedids.training.report.experiment import Attack
 from support.rounds import coordinator, federate, rounds, sites, traffic
 
 
@@ -84,7 +84,7 @@ def test_a_state_saved_in_any_round_goes_on_to_the_same_end(tmp_path):
     while not running.finished:
         next(rounds(running, members, attack=attack))
         running.state.save(tmp_path / "state")
-        running = Coordinator(State.load(tmp_path / "state"), trusted_for(running.state.settings))
+        running = Coordinator(State.load(tmp_path / "state"), reference_set_for(running.state.settings))
     assert running.state.quarantined
     assert pack(running.state) == pack(federate(members, {"attack": attack}, rounds=12))
 
@@ -127,7 +127,7 @@ def test_a_round_with_too_few_sites_for_its_aggregator_says_so():
     ],
 )
 def test_participation_follows_the_slope_of_five_rounds_and_a_newcomers_age(joined, f1, participation):
-    member = Member(joined, np.zeros(1))
+    member = Participation(joined, np.zeros(1))
     for value in f1:
         member.note(value)
     assert member.participation == pytest.approx(participation)

@@ -3,7 +3,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from fedids.sidecar.errors import InputError
+from fedids.sidecar.base.errors import InputError
 from fedids.training.learning.history import History
 from fedids.training.learning.onnx_file import read_model
 from support.programs import need

@@ -4,13 +4,13 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from fedids.sidecar.detection.classes import CLASS_INDEX, NORMAL
-from fedids.sidecar.detection.model import BUNDLED
+from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
+from fedids.sidecar.model.session import BUNDLED
 from fedids.training.learning.local import Plan, Recipe, Site, reference_update, sampling_weights, train
 from fedids.training.learning.network import Architecture, initial_weights, scaled_inputs
 from fedids.training.learning.onnx_file import read_model
+from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import Settings, pack, unpack
-from fedids.training.learning.trusted import trusted_for
 
 ARCHITECTURE = Architecture()
 
@@ -28,31 +28,33 @@ def test_boosts_go_to_their_classes_where_a_site_lacks_others():
 
 
 def test_a_row_with_no_chance_is_never_drawn():
-    site = Site.prepare("a", trusted_for(Settings())[:4], ARCHITECTURE, Recipe(), np.array([0, 3.0, 1, 0]))
+    site = Site.prepare(
+        "a", reference_set_for(Settings())[:4], ARCHITECTURE, Recipe(), np.array([0, 3.0, 1, 0])
+    )
     drawn = np.bincount(site.draw(np.random.default_rng(0), 100, 100).ravel(), minlength=4)
     assert drawn[0] == drawn[3] == 0
     assert drawn[1] / drawn[2] == pytest.approx(3, rel=0.1)
 
 
 def test_scaling_does_not_depend_on_a_sites_other_rows():
-    rows = trusted_for(Settings())
+    rows = reference_set_for(Settings())
     assert_allclose(scaled_inputs(ARCHITECTURE, rows[:3]), scaled_inputs(ARCHITECTURE, rows)[:3], rtol=1e-6)
 
 
 def test_a_site_trains_alike_alone_and_in_a_stack_and_only_the_seed_changes_it():
-    rows, recipe = trusted_for(Settings()), Recipe()
+    rows, recipe = reference_set_for(Settings()), Recipe()
     sites = [Site.prepare(f"site-{n}", rows[n::10], ARCHITECTURE, recipe) for n in range(10)]
-    trusted = Site.trusted(rows, ARCHITECTURE, recipe)
-    together = train(plan_for(recipe), sites, trusted)
+    reference_set = Site.reference_set(rows, ARCHITECTURE, recipe)
+    together = train(plan_for(recipe), sites, reference_set)
     for site in sites[3], sites[9]:
-        alone = train(unpack(pack(plan_for(recipe)), Plan), [site], trusted)[site.name]
+        alone = train(unpack(pack(plan_for(recipe)), Plan), [site], reference_set)[site.name]
         assert np.array_equal(alone.delta, together[site.name].delta)
-    other = train(plan_for(recipe, seed=1), sites, trusted)
+    other = train(plan_for(recipe, seed=1), sites, reference_set)
     assert not np.allclose(other["site-3"].delta, together["site-3"].delta, atol=1e-3)
 
 
 def test_the_step_equals_plain_pytorch():
-    rows = trusted_for(Settings())
+    rows = reference_set_for(Settings())
     row = rows[rows.labels != NORMAL][:1]
     recipe = Recipe(steps=5, batch=2, dropout=0, rate=0.01, half_life=4, weight_decay=0.1)
     plan = plan_for(recipe, step=4)
@@ -70,14 +72,14 @@ def test_the_step_equals_plain_pytorch():
     assert_allclose(plan.weights + update.delta, weights.detach().numpy(), atol=1e-5)
 
 
-def test_imitation_leaves_the_bundled_model_where_it_is():
+def test_distillation_leaves_the_bundled_model_where_it_is():
     bundled = read_model(BUNDLED.read_bytes())
 
-    def moved(imitate):
-        recipe = Recipe(steps=1, dropout=0, imitate=imitate)
-        trusted = Site.trusted(trusted_for(Settings()), bundled.architecture, recipe)
+    def moved(distil):
+        recipe = Recipe(steps=1, dropout=0, distil=distil)
+        reference_set = Site.reference_set(reference_set_for(Settings()), bundled.architecture, recipe)
         return np.linalg.norm(
-            reference_update(Plan(bundled.architecture, recipe, 0, 0, bundled.weights, ()), trusted)
+            reference_update(Plan(bundled.architecture, recipe, 0, 0, bundled.weights, ()), reference_set)
         )
 
     assert moved(True) < moved(False) / 10

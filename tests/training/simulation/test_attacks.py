@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from fedids.sidecar.detection.classes import NORMAL
-from fedids.training.simulation.attacks import BACKDOORS, Attack, choose_attackers
+from fedids.sidecar.model.classes import NORMAL
+from fedids.training.report.experiment import Attack
+from fedids.training.simulation.attacks import BACKDOORS, choose_attackers
 from fedids.training.simulation.evaluation import Examiner
 from fedids.training.simulation.split import hold_out, split
 from support.rounds import federate, sites, traffic

@@ -5,7 +5,7 @@ import time
 import msgspec
 import pytest
 
-from fedids.sidecar.detection.model import Model
+from fedids.sidecar.model.session import Model
 from fedids.training import cli
 from support import records
 from support.kdd import kdd_cells, kdd_text

@@ -1,0 +1,1 @@
+"""Installing beside Suricata, and checking an installation."""

@@ -1,0 +1,53 @@
+"""What a detector is. It only scores: the allow-list, incidents, saving and outputs are the pipeline's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedids.sidecar.base.arrays import Arrays
+from fedids.sidecar.detect.allowlist import AllowList
+from fedids.sidecar.eve.batch import Batch, RecordTypes
+from fedids.sidecar.eve.flows import FLOW
+from fedids.sidecar.model.classes import FlowClass
+from fedids.sidecar.model.session import Model
+
+DEFAULT_SENSITIVITY = 0.5
+
+# A flow with a verdict: its likeliest attack class, and the probability of any attack. For evidence from
+# another type of record, fill in the flow's start, addresses and ports.
+FLAGGED = np.dtype([("flow", FLOW), ("verdict", "i4"), ("score", "f4")])
+Flagged = NDArray[np.void]
+
+
+@dataclass
+class Settings:
+    """Any of these may be replaced between batches."""
+
+    model: Model
+    sensitivity: float = DEFAULT_SENSITIVITY
+    allow: AllowList = field(default_factory=AllowList)
+
+
+class Scores(NamedTuple):
+    flagged: Flagged  # In start order.
+    classes: Sequence[FlowClass]  # What a verdict is an index of.
+    threshold: float  # An incident opens when one party's recent scores add up to this.
+    model: str  # What an alert names as its origin.
+    seconds: Mapping[str, float] = {}  # The time that each stage took, for the metrics.
+
+
+class Detector(Protocol):
+    @property
+    def record_types(self) -> RecordTypes:
+        """What it reads beside flows."""
+
+    def score(self, batch: Batch, settings: Settings) -> Iterator[Scores]: ...
+
+    def snapshot(self) -> Arrays:
+        """What it must remember over a restart. The arrays need stay valid only until the next batch."""
+
+    def restore(self, arrays: Arrays) -> None:
+        """Not called if nothing was saved, as on the first start after the detector was added."""

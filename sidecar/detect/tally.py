@@ -1,0 +1,89 @@
+"""What the flagged flows of one incident add up to, in a bounded amount of memory."""
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.detect.detector import Flagged
+from fedids.sidecar.eve.flows import ACK, FIN, FLOW, PSH, RST, SYN, TCP, Flows, ends
+from fedids.sidecar.features.groups import Groups, address_keys
+
+MOST_PEERS = 1000
+MOST_SAMPLES = 16
+
+
+class Tally(msgspec.Struct):
+    """Peers are the hosts at the other end: a scanner's victims, or the sources of a flood."""
+
+    peer_field: str
+    flows: int = 0
+    score: float = 0
+    first: int = 2**63 - 1  # Microseconds, like a flow's start.
+    last: int = -(2**63)
+    labels: dict[str, int] = {}
+    refused: int = 0
+    unanswered: int = 0
+    proven: int = 0
+    proven_last: int = 0
+    failed_logins: int = 0
+    bytes_sent: float = 0
+    # Arrays are held as their bytes, so that msgspec can save a tally as it is.
+    port_bits: bytes = bytes(8192)
+    peer_keys: bytes = b""  # In order of appearance, up to one more than MOST_PEERS.
+    samples: bytes = b""  # The first flow of each of the first peers,
+    sample_flows: list[int] = []  # and how many flows each of those has had.
+
+    def add(self, flagged: Flagged, labels: list[str]) -> None:
+        """Count these flows in. `labels` names each verdict."""
+        flows = flagged["flow"]
+        client, server, end = flows["flags_ts"].copy(), flows["flags_tc"].copy(), ends(flows)
+        self.flows += len(flows)
+        self.score += float(flagged["score"].sum(dtype=float))
+        self.first, self.last = min(self.first, int(flows["start"].min())), max(self.last, int(end.max()))
+        for label, count in zip(labels, np.bincount(flagged["verdict"]).tolist(), strict=False):
+            if count:
+                self.labels[label] = self.labels.get(label, 0) + count
+        self.refused += int(np.count_nonzero(server & (SYN | RST) == RST))
+        self.unanswered += len(flows) - int(np.count_nonzero(flows["pkts_tc"]))
+        self.failed_logins += int(flows["failed_logins"].sum())
+        self.bytes_sent += float(flows["bytes_ts"].sum(dtype=float))
+        # A server sends data, or closes politely, only after a handshake that a forger cannot finish.
+        proven = (client & (SYN | ACK) == SYN | ACK) & (server & SYN > 0) & (server & (PSH | FIN) > 0)
+        proven &= flows["proto"] == TCP
+        self.proven += int(np.count_nonzero(proven))
+        self.proven_last = int(end.max(where=proven, initial=self.proven_last))
+        seen = np.unpackbits(np.frombuffer(self.port_bits, np.uint8))
+        seen[flows["dest_port"]] = 1
+        self.port_bits = np.packbits(seen).tobytes()
+        self._add_peers(flows)
+
+    def _add_peers(self, flows: Flows) -> None:
+        if self.peers > MOST_PEERS:
+            return
+        known, keys = np.frombuffer(self.peer_keys, np.uint64), address_keys(flows[self.peer_field])
+        groups = Groups(np.concatenate([known, keys]))
+        firsts = np.flatnonzero(groups.is_first())
+        sizes, first_rows = np.diff(firsts, append=len(groups.keys)), groups.row_at.take(firsts)
+        by_appearance = np.argsort(first_rows)[: MOST_PEERS + 1]
+        new_rows = first_rows.take(by_appearance[len(known) :]) - len(known)
+        self.peer_keys += keys.take(new_rows).tobytes()
+        self.samples += flows.take(new_rows[: max(MOST_SAMPLES - len(known), 0)]).tobytes()
+        counts = sizes.take(by_appearance[:MOST_SAMPLES])
+        counts[: len(self.sample_flows)] += np.array(self.sample_flows, int) - 1
+        self.sample_flows = counts.tolist()
+
+    @property
+    def peers(self) -> int:
+        return len(self.peer_keys) // 8
+
+    @property
+    def ports(self) -> int:
+        return int.from_bytes(self.port_bits).bit_count()
+
+    def sample_records(self) -> Flows:
+        return np.frombuffer(self.samples, FLOW)
+
+    def main_peer(self) -> tuple[np.void, float]:
+        """The first flow of the busiest of the first peers, and that peer's share of all flows."""
+        busiest = int(np.argmax(self.sample_flows)) if self.peers <= MOST_PEERS else 0
+        share = self.sample_flows[busiest] / self.flows if self.peers <= MOST_PEERS else 0
+        return self.sample_records()[busiest], share

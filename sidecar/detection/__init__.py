@@ -1,1 +1,0 @@
-"""From features to incidents: the model, its verdicts and their grouping."""

@@ -1,1 +1,0 @@
-"""The link to a running Suricata: its socket, datasets and configuration."""

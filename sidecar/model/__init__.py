@@ -1,0 +1,1 @@
+"""The model file, running it, and the store of installed models."""

@@ -1,0 +1,1 @@
+"""Where incidents go: the alert file, the journal and Suricata's datasets."""

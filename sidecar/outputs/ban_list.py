@@ -1,0 +1,107 @@
+"""Who is listed or blocked, and until when. The caller brings the clock."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from fedids.sidecar.outputs.datasets import BLOCK, Entry
+
+if TYPE_CHECKING:
+    from fedids.sidecar.detect.allowlist import AllowList
+    from fedids.sidecar.detect.incident import Incident
+
+MAX_HOSTS = 10_000  # For each family and for blocks, so that spoofed sources cannot crowd out a block.
+SPARED_SECONDS = 24 * 3600
+_CLOCK_SLACK = 60
+
+
+class Policy(msgspec.Struct, frozen=True, kw_only=True):
+    allow: AllowList
+    list_seconds: float = 900
+    block: tuple[str, ...] = ()  # The families whose attackers are blocked.
+    block_seconds: float = 600
+
+
+class Block(msgspec.Struct, frozen=True):
+    until: float
+    family: str
+    incident: str
+
+
+class BanList(msgspec.Struct):
+    listed: dict[str, dict[str, float]] = {}  # By family and address: when the listing ends.
+    blocks: dict[str, Block] = {}
+    spared: dict[str, float] = {}  # By address: evidence up to this time earns no further block.
+
+    def __post_init__(self) -> None:
+        for entry in self.entries():
+            ip_address(entry.address)  # In a damaged file, this raises ValueError.
+
+    def entries(self) -> set[Entry]:
+        listed = {Entry(family, address) for family, hosts in self.listed.items() for address in hosts}
+        return listed | {Entry(BLOCK, address) for address in self.blocks}
+
+    def list_attacker(self, incident: Incident, policy: Policy, now: float) -> bool:
+        """List the incident's source, if it has one and is recent. False if there was no room."""
+        address, until = attacker_of(incident), min(incident.last, now) + policy.list_seconds
+        if address is None or until <= now:
+            return True
+        hosts = self.listed.setdefault(incident.family, {})
+        if address not in hosts and len(hosts) >= MAX_HOSTS:
+            return False
+        hosts[address] = max(until, hosts.get(address, 0))
+        return True
+
+    def block_attacker(
+        self, incident: Incident, policy: Policy, now: float, is_protected: Callable[[str], bool]
+    ) -> bool:
+        """Block the incident's source, if the policy and the evidence allow. False if there was no room."""
+        address = attacker_of(incident)
+        if address is None or address in self.blocks:
+            return True
+        # Only completed handshakes count. Anyone can forge the rest, and so prolong another's block.
+        since = max(now - policy.list_seconds, self.spared.get(address, 0))
+        if not (incident.proven_source and since < incident.proven_last < now + _CLOCK_SLACK):
+            return True
+        block = Block(now + policy.block_seconds, incident.family, incident.id)
+        if not _permitted(address, block, policy, is_protected):
+            return True
+        if len(self.blocks) >= MAX_HOSTS:
+            return False
+        self.blocks[address] = block
+        self.spared[address] = block.until
+        return True
+
+    def unblock(self, address: str, when: float) -> None:
+        self.blocks.pop(address, None)
+        self.spared[address] = when + SPARED_SECONDS
+
+    def expire(self, policy: Policy, now: float, is_protected: Callable[[str], bool]) -> None:
+        """Drop what has run out or is no longer permitted. A clock set back prolongs nothing."""
+        self.listed = {
+            family: {
+                host: min(until, now + policy.list_seconds) for host, until in hosts.items() if until > now
+            }
+            for family, hosts in self.listed.items()
+        }
+        self.blocks = {
+            address: msgspec.structs.replace(block, until=min(block.until, now + policy.block_seconds))
+            for address, block in self.blocks.items()
+            if block.until > now and _permitted(address, block, policy, is_protected)
+        }
+        self.spared = {
+            host: until for host, until in self.spared.items() if until > now - policy.list_seconds
+        }
+
+
+def attacker_of(incident: Incident) -> str | None:
+    """Its one attacker, if it has one, in the short spelling that is the ban list's key."""
+    return None if incident.many_sources or incident.summary else str(ip_address(incident.src_ip))
+
+
+def _permitted(address: str, block: Block, policy: Policy, is_protected: Callable[[str], bool]) -> bool:
+    return block.family in policy.block and not policy.allow.names(address) and not is_protected(address)

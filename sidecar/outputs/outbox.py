@@ -1,0 +1,77 @@
+"""Getting each alert into the alert file exactly once, across crashes and full disks.
+
+The order is: outbox, checkpoint, alert file, remove the outbox. A crash before the checkpoint leaves an
+outbox with the wrong serial, which is dropped, because reading again finds those alerts again. After the
+checkpoint they can never be found again, and the outbox holds them until they are seen in the alert file.
+"""
+
+import os
+import stat
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from fedids.sidecar.base.stored import Damaged, Format
+from fedids.sidecar.eve import rotation
+from fedids.sidecar.eve.log_file import LogFile
+
+FILE = "outbox.json"
+_SLACK = 1 << 16  # Room for lines that something else appended to the alert file.
+
+
+class _Saved(msgspec.Struct):
+    serial: str
+    lines: list[str]
+
+
+_FORMAT = Format(_Saved)
+
+
+class Outbox:
+    def __init__(self, state_dir: Path, serial: str | None) -> None:
+        self._path = state_dir / FILE
+        self.lines: list[bytes] = []
+        with suppress(Damaged):
+            saved = _FORMAT.load(self._path)
+            if saved and saved.serial == serial:
+                self.lines = [line.encode() for line in saved.lines]
+        self._maybe_written = bool(self.lines)
+
+    def prepare(self, serial: str, lines: list[bytes]) -> None:
+        """Store lines that are owed once the checkpoint with this serial is saved."""
+        _FORMAT.save(self._path, _Saved(serial, [line.decode() for line in lines]))
+
+    def deliver(self, alerts: Path) -> None:
+        """Append what is owed. After an OSError, call it again."""
+        if self._maybe_written and self.lines:
+            written = _newest_lines(alerts, sum(map(len, self.lines)) + _SLACK)
+            self.lines = [line for line in self.lines if line not in written]
+        self._maybe_written = True
+        _append(alerts, b"".join(self.lines))
+        self.lines, self._maybe_written = [], False
+        with suppress(OSError):  # One that stays is checked against the alert file at the next start.
+            self._path.unlink()
+
+
+def _append(alerts: Path, lines: bytes) -> None:
+    """Opened afresh each time, so the file can be rotated without a signal."""
+    alerts.parent.mkdir(parents=True, exist_ok=True)
+    with alerts.open("ab") as file:
+        if not lines or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            file.write(lines)
+            return
+        with closing(LogFile(alerts)) as written:
+            _, cut_off = written.unfinished_line()
+        file.write(lines[len(cut_off) :] if lines.startswith(cut_off) else b"\n" + lines)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _newest_lines(alerts: Path, size: int) -> set[bytes]:
+    """The last lines of the alert file and of the one before it."""
+    lines = set()
+    for path in [*rotation.files(alerts, rotation.FileKind.ROTATED)[-1:], *rotation.matching(alerts)]:
+        with suppress(OSError), closing(LogFile(path)) as file:
+            lines.update(file.read(max(0, file.bytes_after(0) - size), size).splitlines(keepends=True))
+    return lines

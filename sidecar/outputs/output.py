@@ -1,0 +1,35 @@
+"""What an output is: something that the service tells about incidents."""
+
+from collections.abc import Iterable, Sequence
+
+from prometheus_client import Metric
+
+from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.outputs.ban_list import Policy
+
+
+class Output:
+    """Override what you need. Each call comes from the service's loop, so slow work belongs in a thread."""
+
+    def start(self) -> None:
+        pass
+
+    def report(self, incidents: Sequence[Incident]) -> None:
+        """New incidents, and updates that are worth telling."""
+
+    def refresh(self, incidents: Sequence[Incident]) -> None:
+        """Open incidents as they stand, about once a second."""
+
+    def reload(self, policy: Policy) -> None:
+        pass
+
+    def blocks(self, incident: Incident) -> bool:
+        """Whether this output is known to be stopping the attacker's packets now."""
+        return False
+
+    def metrics(self) -> Iterable[Metric]:
+        """Called from another thread, at each scrape."""
+        return ()
+
+    def stop(self) -> None:
+        pass

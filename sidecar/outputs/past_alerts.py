@@ -1,0 +1,32 @@
+"""Past incidents, from the alert file and its rotated copies."""
+
+import logging
+from pathlib import Path
+
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.eve.rotation import FileKind, files
+from fedids.sidecar.outputs.alert_record import read_alerts
+
+log = logging.getLogger(__name__)
+
+
+def latest_reports(alerts: Path) -> list[Incident]:
+    """Each incident once, as it was last reported, the most recently active last."""
+    paths = files(alerts, FileKind.ROTATED, FileKind.LIVE) or [
+        alerts
+    ]  # Reading a missing file names the cause.
+    latest: dict[str, Incident] = {}
+    for path in paths:
+        try:
+            for incident in read_alerts(path):
+                # Not by the order of the files: copying them changes their times.
+                if incident.update >= latest.get(incident.id, incident).update:
+                    latest[incident.id] = incident
+        except InputError as error:
+            if path == alerts or len(paths) == 1:
+                raise
+            log.warning(f"{error}. Incidents in that file may be missing")
+    if not latest and alerts.is_file() and alerts.stat().st_size:
+        log.warning(f"{alerts} holds no alert of fedids. If it is Suricata's log, use `fedids scan`")
+    return sorted(latest.values(), key=lambda incident: incident.last)

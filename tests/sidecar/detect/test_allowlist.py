@@ -1,0 +1,100 @@
+import contextlib
+import ipaddress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.detect.allowlist import AllowList
+from fedids.sidecar.model.classes import FAMILIES
+from support.records import columns, flow
+
+FLOWS = columns(
+    [
+        flow(0, "10.0.0.5", "10.1.0.1", 22),
+        flow(0, "10.0.0.5", "10.2.0.1", 8050),
+        flow(0, "10.0.0.6", "10.1.0.1", 443),
+        flow(0, "fd00::5", "fd01::1", 22),
+    ]
+)
+VERDICTS = np.array([FAMILIES.index(family) for family in ("probe", "r2l", "probe", "dos")])
+
+
+def covered(allow):
+    return np.flatnonzero(allow.covers(FLOWS, VERDICTS)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("entries", "rows"),
+    [
+        (["10.0.0.5"], [0, 1]),
+        (["10.0.0.0/255.255.255.0 Probe"], [0, 2]),
+        (["to 10.1.0.0/16"], [0, 2]),
+        (["port 22, 8000 - 8100"], [0, 1, 3]),
+        (["10.0.0.5 to 10.1.0.0/16 port 443"], []),
+        (["FD00::/64", "10.0.0.6"], [2, 3]),
+        (["10.0.0.6 port 22", "port 22"], [0, 3]),
+        (["10.0.0.0/8", "10.0.0.1"], [0, 1, 2]),
+        (["0.0.0.0/0"], [0, 1, 2]),
+        (["10.0.0.5  # the scanner"], [0, 1]),
+        (["host 10.0.0.5 to host 10.2.0.1"], [1]),
+        (["dst network 10.1.0.0/16 src host 10.0.0.6"], [2]),
+        (["to port 22", "to 255.255.255.255"], [0, 3]),
+    ],
+)
+def test_an_entry_covers_what_matches_all_of_it(entries, rows):
+    assert covered(AllowList.parse(entries)) == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"# the scanner, and more\n\n10.0.0.5 port 22,23  # Pr\xfcfung; weekly\nto fd01::1\n",
+        b"\xef\xbb\xbfSource IP;Destination;Port;Note\r\n10.0.0.5;;22,23;port 443\r\n;;;\r\n;fd01::1;;\r\n",
+        b'note,ports,to,from\r"a, b","22,23",,10.0.0.5\rc,any,fd01::1,',
+        b"Expected traffic, 2027\t\t\n\nsource\tdestination\tport\n 10.0.0.5 \t\t22.0\n\tfd01::1\t\n",
+    ],
+)
+def test_a_file_reads_the_same_typed_or_saved_from_a_spreadsheet(tmp_path, content):
+    (tmp_path / "allow").write_bytes(content)
+    assert covered(AllowList.read(tmp_path / "allow")) == [0, 3]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("10.0.0.5/24", "ambiguous"),
+        ("10.0.0.5 scanner", "'scanner' is no address"),
+        ("10.0.0.256", "no address"),
+        ("10.0", "no address"),
+        ("port 70000", "not a port"),
+        ("10.0.0.0 255.255.255.0", "is a mask"),
+        ("10.0.0.0 0.0.0.255", "is a mask"),
+        ("10.0.0.5 port", "nothing follows 'port'"),
+        ("10.0.0.5 source port 53", "source port"),
+        ("from 10 port 22", "where an address belongs"),
+        ("any", "would allow everything"),
+        ("source,colour", "unknown heading 'colour'"),
+    ],
+)
+def test_a_bad_line_is_named(tmp_path, line, cause):
+    (tmp_path / "allow").write_text(f"# first\n{line}\n")
+    with pytest.raises(InputError, match=f"line 2: .*{cause}"):
+        AllowList.read(tmp_path / "allow")
+
+
+@given(st.lists(st.tuples(st.integers(0, 4095), st.integers(20, 32)), max_size=6), st.integers(0, 4095))
+def test_membership_agrees_with_ipaddress(networks, host):
+    networks = [ipaddress.ip_network((10 << 24 | n, bits), strict=False) for n, bits in networks]
+    address = ipaddress.ip_address(10 << 24 | host)
+    assert AllowList.parse(map(str, networks)).names(str(address)) == any(address in n for n in networks)
+
+
+@given(st.binary() | st.text('0123456789.:/,;"#- \n\tportany').map(str.encode))
+def test_no_file_yields_a_traceback(tmp_path_factory, content):
+    path = tmp_path_factory.mktemp("allow") / "allow"
+    path.write_bytes(content)
+    with contextlib.suppress(InputError):
+        assert len(AllowList.read(path).covers(FLOWS, VERDICTS)) == len(FLOWS)

@@ -1,0 +1,196 @@
+import contextlib
+import socket
+import time
+
+import pytest
+
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.model.classes import ATTACK_FAMILIES
+from fedids.sidecar.outputs import ban_files, dataset_sync, datasets
+from fedids.sidecar.outputs.ban_list import BanList, Block
+from fedids.sidecar.outputs.command_socket import CommandSocket
+from fedids.sidecar.outputs.dataset_sync import DatasetSync
+from fedids.sidecar.outputs.datasets import Entry
+from support.incidents import incident, policy
+from support.lab import ATTACKER, ATTACKER6, CLIENTS, Suricata
+from support.programs import run
+from support.sidecar import wait_for
+
+
+@contextlib.contextmanager
+def linked(folder, **settings):
+    link = DatasetSync(folder / "socket", folder, policy(**settings))
+    link.start()
+    try:
+        yield link
+    finally:
+        link.stop()
+
+
+@pytest.mark.live
+def test_suricata_alerts_on_listed_hosts_of_each_family_and_ip_version(lab):
+    suricata = Suricata(lab).start()
+    with linked(lab.folder, block=("r2l",)) as link:
+        link.report(incident(host, family) for host in (ATTACKER, ATTACKER6) for family in ATTACK_FAMILIES)
+        wait_for(lambda: link.status.listed == 8)
+        assert not link.status.connected, "blocking is on, but its rules are not loaded"
+        assert all(lab.reaches_server(host) for host in (CLIENTS[0], ATTACKER, ATTACKER6) * 2)
+    suricata.stop()
+    for host in (ATTACKER, ATTACKER6):
+        named = sorted(alert["signature"].partition(":")[0] for alert in suricata.alerts(host))
+        assert named == [f"fedids {family}" for family in ATTACK_FAMILIES]
+    assert suricata.alerts(CLIENTS[0]) == []
+
+
+@pytest.mark.live
+def test_entries_follow_reloads_restarts_and_expiry(lab):
+    suricata = Suricata(lab)
+    with linked(lab.folder) as link:
+        link.report([incident()])
+        wait_for(lambda: link.status.errors)
+        suricata.start()
+        wait_for(lambda: suricata.holds("r2l", ATTACKER))
+        assert suricata.ask("reload-rules").ok
+        assert suricata.holds("r2l", ATTACKER)
+        suricata.process.kill()
+        wait_for(lambda: not link.status.connected)
+        suricata.start()
+        wait_for(lambda: suricata.holds("r2l", ATTACKER))
+    assert not suricata.holds("r2l", ATTACKER), "a stopped service leaves nothing that cannot expire"
+
+    with contextlib.closing(CommandSocket(suricata.socket)) as leftover:
+        assert datasets.command(leftover, "add", Entry("dos", ATTACKER6)).ok
+    with linked(lab.folder) as link:
+        wait_for(lambda: link.status.connected)
+        assert suricata.holds("r2l", ATTACKER) and not suricata.holds("dos", ATTACKER6)
+        lab.reaches_server(ATTACKER)
+        link.policy = policy(list_seconds=1)
+        wait_for(lambda: not suricata.holds("r2l", ATTACKER))
+
+
+@pytest.mark.live
+def test_the_datasets_have_room_for_the_most_hosts(lab):
+    Suricata(lab).start()
+    with linked(lab.folder) as link:
+        link.report(incident(f"2001:db8:1::{host:x}") for host in range(1, 10_003))
+        wait_for(lambda: link.status.connected and link.status.turned_away)
+        wait_for(lambda: link.status.listed == 10_000)
+        assert (link.status.turned_away, link.status.errors) == (2, 0)
+
+
+@pytest.mark.live
+def test_a_suricata_that_only_listens_is_never_said_to_block(lab, messages):
+    Suricata(lab, block_rules=True).start()
+    with linked(lab.folder, block=("r2l",)) as link:
+        link.report([incident()])
+        wait_for(lambda: "not inline" in messages())
+        wait_for(lambda: link.status.blocked)
+        assert not link.blocks(incident())
+
+
+@pytest.mark.live
+def test_unblock_works_with_the_service_up_or_down(inline_lab):
+    lab, suricata = inline_lab, Suricata(inline_lab, block_rules=True).start()
+    unblock = ["unblock", "--state-dir", lab.folder, "--socket", suricata.socket]
+    with linked(lab.folder, block=("r2l",)) as link:
+        link.report([incident(ATTACKER), incident(ATTACKER6)])
+        wait_for(lambda: link.blocks(incident(ATTACKER)) and link.blocks(incident(ATTACKER6)))
+        assert [lab.reaches_server(host) for host in (ATTACKER, ATTACKER6, CLIENTS[0])] == [
+            False,
+            False,
+            True,
+        ]
+        assert {line.split()[0] for line in run("fedids", *unblock).stdout.splitlines()} == {
+            ATTACKER,
+            ATTACKER6,
+        }
+
+        assert run("fedids", *unblock, "2001:0DB8:0000:0000:0000:0000:0000:0066").returncode == 0
+        assert wait_for(lambda: lab.reaches_server(ATTACKER6)) and not lab.reaches_server(ATTACKER)
+
+    with contextlib.closing(CommandSocket(suricata.socket)) as leftover:
+        assert datasets.command(leftover, "add", Entry("block", ATTACKER)).ok  # As a crash would leave it.
+    assert f"{ATTACKER} is unblocked" in run("fedids", *unblock, "--all").stderr
+    assert lab.reaches_server(ATTACKER)
+
+    with linked(lab.folder, block=("r2l",)) as link:
+        link.report(incident(host) for host in (ATTACKER, ATTACKER6, CLIENTS[1]))
+        wait_for(lambda: link.blocks(incident(CLIENTS[1])))
+        assert link.status.blocked == 1
+
+
+def test_a_hung_socket_holds_up_neither_the_caller_nor_the_stop(folder, monkeypatch):
+    monkeypatch.setattr(dataset_sync, "CommandSocket", lambda path: CommandSocket(path, timeout=3600))
+    monkeypatch.setattr(dataset_sync, "_STOP_SECONDS", 0.1)
+    with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as server:
+        with linked(folder) as link:
+            connection, _ = server.accept()
+            assert connection.recv(100) == b'{"version":"0.2"}\n'
+            link.report([incident()])
+            assert not link.blocks(incident()) and not link.status.connected
+        connection.close()
+        wait_for(lambda: link.status.errors)
+
+
+@pytest.mark.parametrize(
+    "reply", [b"", b"SSH-2.0\n", b'{"return":"NOK"}\n', b"[" * 99_999 + b"\n", b'"\xff"\n']
+)
+def test_a_strange_reply_leads_to_a_new_connection(folder, reply):
+    with (
+        socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as server,
+        linked(folder) as link,
+    ):
+        server.settimeout(30)
+        with server.accept()[0] as connection:
+            connection.recv(100)
+            connection.sendall(reply)
+        wait_for(lambda: link.status.errors)
+        link.report([incident()])
+        server.accept()[0].close()
+
+
+def test_nobody_is_blocked_while_the_hosts_own_addresses_are_unknown(folder, monkeypatch):
+    def fail():
+        raise OSError("no netlink")
+
+    monkeypatch.setattr(dataset_sync, "protected_networks", fail)
+    with linked(folder, block=("r2l",)) as link:
+        link.report([incident()])
+    assert ban_files.load_ban_list(folder).entries() == {("r2l", ATTACKER)}
+
+
+def test_the_ban_list_is_saved_once_the_disk_allows(folder):
+    with linked(folder / "later") as link:
+        link.report([incident(last=time.time() - 1)])
+        wait_for(lambda: link.status.errors > 2)
+        (folder / "later").mkdir()
+        wait_for(lambda: ban_files.load_ban_list(folder / "later").entries())
+
+
+@pytest.mark.parametrize("content", ["", '{"format":1,"listed":{"dos":{"\\" rubbish":9e99}}}'])
+def test_a_damaged_ban_list_is_reported_and_replaced(folder, messages, content):
+    (folder / ban_files.BAN_LIST_FILE).write_text(content)
+    with linked(folder) as link:
+        link.report([incident()])
+    assert "damaged" in messages()
+    assert ban_files.load_ban_list(folder).entries() == {("r2l", ATTACKER)}
+
+
+def test_a_newer_ban_list_is_refused(folder):
+    (folder / ban_files.BAN_LIST_FILE).write_text('{"format":2,"blocks":[]}')
+    with pytest.raises(InputError, match="newer"):
+        DatasetSync(folder / "socket", folder, policy())
+
+
+@pytest.mark.parametrize("address", ["192.0.2.0/24", "../x", "host.example.org", "1" * 5000])
+def test_unblock_takes_only_addresses(folder, address):
+    done = run("fedids", "unblock", "--state-dir", folder, address)
+    assert done.returncode == 2 and "not an IP address" in done.stderr
+    assert list(folder.iterdir()) == []
+
+
+def test_unblock_without_a_socket_does_not_claim_to_have_told_suricata(folder):
+    ban_list = BanList(blocks={ATTACKER: Block(time.time() + 600, "r2l", "an id")})
+    ban_files.save_ban_list(folder, ban_list)
+    assert "once the service runs" in run("fedids", "unblock", "--state-dir", folder, ATTACKER).stderr
+    assert list(ban_files.unblock_requests(folder)) == [ATTACKER]

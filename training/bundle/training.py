@@ -1,0 +1,97 @@
+"""Training the bundled model, in the same federated rounds as any other."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedids.sidecar.base.progress import progress_bar
+from fedids.sidecar.model.classes import NORMAL
+from fedids.training.bundle import training_data
+from fedids.training.bundle.training_data import Effort
+from fedids.training.data.rows import Rows
+from fedids.training.learning.coordinator import Coordinator
+from fedids.training.learning.local import Recipe, Site, train
+from fedids.training.learning.network import Architecture, Weights, initial_weights, probabilities
+from fedids.training.learning.state import Settings, State
+from fedids.training.synthetic.random_generator import RandomGenerator
+from fedids.training.synthetic.samples import reference_rows
+
+ARCHITECTURE = Architecture()
+_SEARCHES = 2
+_OWN_SHARE = 0.15  # Of a site's draws, when it also holds generated rows.
+
+
+class Pretraining(NamedTuple):
+    """The first stage. No capture has a part in it, so one serves for every choice of captures."""
+
+    weights: Weights
+    generated: Rows
+
+
+def pretrain(kdd: Rows, effort: Effort, seed: int) -> Pretraining:
+    """Train on NSL-KDD and generated traffic, and add the false alarms on fresh traffic to those rows."""
+    generator = RandomGenerator(seed)
+    generated = training_data.generated_rows(
+        training_data.scenes("Generating", generator, effort.scenes), generator
+    )
+    weights = initial_weights(ARCHITECTURE, seed)
+    for search in range(1, _SEARCHES + 1):
+        weights = federate({"NSL-KDD": kdd}, generated, effort.rounds, seed + search, weights)
+        fresh = training_data.scenes("Finding mistakes", generator, effort.scenes // 2)
+        mistaken = training_data.mistaken_rows(
+            fresh, partial(probabilities, ARCHITECTURE, weights), generator
+        )
+        generated = Rows.join([generated, mistaken, mistaken])
+    return Pretraining(weights, generated)
+
+
+def finish(pretrained: Pretraining, kdd: Rows, captures: Rows, effort: Effort, seed: int) -> Weights:
+    own = {"NSL-KDD": kdd} | ({"captures": captures} if len(captures) else {})
+    return federate(own, pretrained.generated, effort.rounds, seed, pretrained.weights)
+
+
+def federate(
+    own: Mapping[str, Rows],
+    generated: Rows,
+    rounds: int,
+    seed: int,
+    start: Weights | None = None,
+    architecture: Architecture = ARCHITECTURE,
+) -> Weights:
+    """A site for each source, with the generated rows dealt out among them.
+
+    All the sites are our own, so none is watched or clipped, and each has the same say.
+    """
+    # No site replays: `replay` only sizes the coordinator's own update, which nothing here uses.
+    recipe = Recipe(
+        steps=150, batch=256, replay=2, rate=0.006, half_life=rounds / 5, dropout=0, weight_decay=0.02
+    )
+    settings = Settings(
+        architecture, recipe, rounds, seed, clip=False, count_cap=1, detector="none", scheduler=False
+    )
+    coordinator = Coordinator(State.start(settings, start), reference_rows(seed, 500))
+    sites = []
+    for place, (name, rows) in enumerate(own.items()):
+        dealt = generated[place :: len(own)]
+        sample_weights = np.concatenate(
+            [_sample_weights(rows) * _OWN_SHARE, _sample_weights(dealt) * (1 - _OWN_SHARE)]
+        )
+        sites.append(Site.prepare(name, Rows.join([rows, dealt]), architecture, recipe, sample_weights))
+    with progress_bar("Training", rounds, "round") as advance:
+        while not coordinator.finished:
+            coordinator.finish(train(coordinator.plan(own), sites))
+            advance(1)
+    return coordinator.state.weights
+
+
+def _sample_weights(rows: Rows) -> NDArray[np.float64]:
+    """Two ordinary rows for each attack, and rare attacks more often than they occur."""
+    ordinary = (rows.labels == NORMAL).astype(np.intp)
+    sample_weights = np.bincount(rows.labels)[rows.labels] ** -0.25
+    shares: NDArray[np.float64] = (
+        sample_weights / np.bincount(ordinary, sample_weights, 2)[ordinary] * (1 + ordinary)
+    )
+    return shares

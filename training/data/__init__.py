@@ -1,0 +1,1 @@
+"""Rows to train on, and the folders that hold them."""

@@ -1,0 +1,124 @@
+"""The coordinator's view of its sites: who is there, who is ready, and their answers in a round."""
+
+import logging
+import threading
+import time
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from fedids.training.federation import wire
+from fedids.training.federation.compatibility import compatibility_hash
+from fedids.training.learning.local import Plan, Update
+from fedids.training.learning.state import pack
+
+log = logging.getLogger(__name__)
+
+HELLO_SECONDS = 1.0
+# A site that fails a round sits out ten times the patience, so it costs the others a tenth at most.
+REST_FACTOR = 10
+
+
+class Transport(Protocol):
+    def is_connected(self, site: str) -> bool: ...
+
+    def ask(self, site: str, request: bytes, seconds: float) -> bytes | None: ...
+
+
+@dataclass
+class Peer:
+    status: wire.Status | None = None
+    rests_until: float = 0.0
+    dropped: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self.rests_until
+
+
+class Connections:
+    def __init__(self, transport: Transport, patience: float) -> None:
+        self._transport, self._patience = transport, patience
+        self._hash = compatibility_hash()
+        self.peers: dict[str, Peer] = {}
+        self._training: int | None = None
+        self._offer: wire.CandidateModel | None = None
+
+    def follow(self, sites: Collection[str]) -> None:
+        """Keep in touch with these sites and no others, each in a thread of its own."""
+        for name in self.peers.keys() - sites:
+            self.peers.pop(name).dropped.set()
+        for name in set(sites) - self.peers.keys():
+            self.peers[name] = Peer()
+            threading.Thread(target=self._keep_in_touch, args=(name, self.peers[name]), daemon=True).start()
+
+    def announce(self, training: int) -> None:
+        self._training, self._offer = training, None
+        for peer in self.peers.values():
+            peer.rests_until = 0.0
+
+    def offer(self, model: wire.CandidateModel) -> None:
+        """Every site gets it, now or whenever it next connects."""
+        self._training, self._offer = None, model
+
+    def ready(self) -> set[str]:
+        return {
+            name
+            for name, peer in self.peers.items()
+            if (status := peer.status)
+            and (status.condition, status.training) == ("ready", self._training)
+            and not peer.is_resting
+        }
+
+    def collect(self, plan: Plan) -> dict[str, Update]:
+        """The updates that come in time. A site that dies is not waited for."""
+        request = pack(wire.TrainRequest(plan.architecture, plan.weights, plan.seed, plan.step, plan.elapsed))
+        with ThreadPoolExecutor(len(plan.sites)) as threads:
+            updates = list(threads.map(lambda name: self._train_once(name, request), plan.sites))
+        return {name: update for name, update in zip(plan.sites, updates, strict=True) if update}
+
+    def rest(self, name: str, why: str) -> None:
+        seconds = REST_FACTOR * self._patience
+        self.peers[name].rests_until = time.monotonic() + seconds
+        log.warning(f"{name} sits out for {seconds:g} s, or until it reconnects: {why}.")
+
+    def _train_once(self, name: str, request: bytes) -> Update | None:
+        asked = time.monotonic()
+        content = self._transport.ask(name, request, self._patience)
+        answer = wire.read_answer(content) if content else None
+        if isinstance(answer, wire.Result):
+            return answer.update
+        if self._transport.is_connected(name):
+            self.rest(name, f"after {time.monotonic() - asked:.0f} s, it had sent no update")
+        else:
+            self.peers[name].status = None
+        return None
+
+    def _keep_in_touch(self, name: str, peer: Peer) -> None:
+        while not peer.dropped.is_set():
+            if self._transport.is_connected(name):
+                peer.status = status = self._greet(name, wire.Hello(self._hash, self._training))
+                offer = self._offer
+                fits = status and status.condition != "on another version"
+                if offer and status and fits and status.offered != offer.mark:
+                    peer.status = self._greet(name, offer)
+            else:
+                peer.status, peer.rests_until = None, 0.0
+            peer.dropped.wait(HELLO_SECONDS)
+
+    def _greet(self, name: str, request: wire.Request) -> wire.Status | None:
+        # A site that has just restarted is connected before it is registered, and an answer from that
+        # moment is dropped. Greetings may be repeated, so none is awaited for long at first.
+        left, seconds = self._patience, 2 * HELLO_SECONDS
+        while not (content := self._transport.ask(name, pack(request), min(seconds, left))):
+            left, seconds = left - seconds, 2 * seconds
+            if left <= 0 or not self._transport.is_connected(name):
+                break
+        answer = wire.read_answer(content) if content else None
+        if not isinstance(answer, wire.Status):
+            return None
+        offer = self._offer
+        return answer if offer and answer.offered == offer.mark else replace(answer, judgement=None)

@@ -1,0 +1,90 @@
+"""One statement by the administrator: these flows are clean, or are this kind of attack."""
+
+import re
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fedids.sidecar.base.addresses import Network, parse_network
+from fedids.sidecar.eve.addresses import within
+from fedids.sidecar.eve.flows import Flows, Mask
+from fedids.sidecar.model.classes import NORMAL
+from fedids.training.labels.kinds import LEFT_OUT, kind_name, parse_kind
+from fedids.training.labels.sheet import Cells
+from fedids.training.labels.time_parsing import parse_time
+
+COLUMNS = ("label", "source", "destination", "port", "from", "until", "incident", "note")
+EARLIEST, LATEST = 0, 2**62
+
+_ANY = ("", "*", "any", "all")
+
+
+class Label(NamedTuple):
+    line: int
+    kind: int  # An index in CLASSES, or LEFT_OUT.
+    source: Network | None
+    destination: Network | None
+    port: int | None
+    first: int  # The flows that start in this period, in microseconds since the epoch.
+    last: int
+    incident: str
+
+    @classmethod
+    def parse(cls, cells: Cells, line: int = 0) -> Self:
+        """Raises ValueError."""
+        given = {name: text for name, text in cells.items() if text.casefold() not in _ANY}
+        label = cls(
+            line,
+            parse_kind(cells.get("label", "")),
+            parse_network(given["source"]) if "source" in given else None,
+            parse_network(given["destination"]) if "destination" in given else None,
+            _port(given["port"]) if "port" in given else None,
+            parse_time(given["from"]) if "from" in given else EARLIEST,
+            parse_time(given["until"], end=True) if "until" in given else LATEST,
+            given.get("incident", ""),
+        )
+        if label.last < label.first:
+            raise ValueError(f"the period ends ('{given['until']}') before it begins")
+        if label.is_attack and not label.names_hosts:
+            raise ValueError(f"'{kind_name(label.kind)}' needs a source or a destination")
+        if label.kind == NORMAL and not label.names_hosts and label.last == LATEST:
+            raise ValueError("'clean' needs a host or an end, or every attack to come would be clean")
+        return label
+
+    @property
+    def is_attack(self) -> bool:
+        return self.kind not in (NORMAL, LEFT_OUT)
+
+    @property
+    def names_hosts(self) -> bool:
+        return any(network and network.prefixlen for network in (self.source, self.destination))
+
+    @property
+    def narrowness(self) -> tuple[float, bool, int, int]:
+        """Where labels overlap the narrowest counts, and among equals the later line."""
+        hosts = sum(n.prefixlen / n.max_prefixlen for n in (self.source, self.destination) if n)
+        return hosts, self.port is not None, self.first - self.last, self.line
+
+    def covers(self, flows: Flows, replies: Mask) -> Mask:
+        """`replies` marks the flows that Suricata may have logged from the answering side."""
+        forward = self._between(flows, "src", "dest")
+        backward = self._between(flows, "dest", "src") & replies
+        return (forward | backward) & (flows["start"] >= self.first) & (flows["start"] <= self.last)
+
+    def _between(self, flows: Flows, client: str, server: str) -> Mask:
+        covered = np.ones(len(flows), bool)
+        if self.source:
+            covered &= within(flows[client], self.source)
+        if self.destination:
+            covered &= within(flows[server], self.destination)
+        if self.port is not None:
+            covered &= flows[f"{server}_port"] == self.port
+        return covered
+
+
+def _port(text: str) -> int:
+    # A column with empty cells comes back from pandas, and some spreadsheets, as 22.0.
+    number = re.fullmatch(r"([0-9]{1,5})([.,]00?)?", text)
+    if not number or int(number[1]) > 65535:
+        raise ValueError(f"'{text}' is not a port; give one number from 0 to 65535, without separators")
+    return int(number[1])

@@ -1,0 +1,115 @@
+"""Deciding what each flow is taken for, from labels, signatures, the allow-list and the model."""
+
+from collections import Counter
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.detect.allowlist import AllowList
+from fedids.sidecar.eve.flows import Flows, Mask
+from fedids.sidecar.features.connection import looks_like_reply
+from fedids.sidecar.model.classes import ATTACK_FAMILIES, CLASSES, FAMILIES, NORMAL
+from fedids.sidecar.model.session import Model
+from fedids.training.data.sample import Examples, Indices
+from fedids.training.labels.kinds import LEFT_OUT
+from fedids.training.labels.label import Label
+from fedids.training.labels.signatures import SILENT, Alerts
+from fedids.training.labels.suspects import Suspects
+from fedids.training.synthetic.samples import teachable
+
+PRESUMED = 0  # The stratum of flows that nothing speaks against.
+
+ALLOWED = "covered by the allow-list"
+FLAGGED = "flagged by the model, and neither confirmed nor dismissed"
+DOUBTED = "marked unsure by a signature or a label"
+DISPUTED = "labelled clean, but an attack by a signature"
+EARLY = "of attacks, from before there were enough of them to show that kind of attack"
+NEARBY = "unlabelled, but part of the same activity as an attack or flagged flows"
+
+_EVIDENCE_MARGIN = 2  # A site's few labels weigh heavily, so they need clearer evidence than generated ones.
+_FAMILY = np.array([FAMILIES.index(flow_class.family) for flow_class in CLASSES])
+
+
+class Stratum(msgspec.Struct, frozen=True):
+    """Flows that have the same class for the same reason."""
+
+    basis: Literal["presumed", "signature", "label"]
+    kind: int
+    line: int = 0  # In the labels file.
+    corrective: bool = False  # The model gets them wrong, or once did.
+
+
+class Labeller:
+    def __init__(self, labels: list[Label], alerts: Alerts, allow: AllowList, model: Model) -> None:
+        self._labels = sorted(labels, key=lambda label: label.narrowness)
+        self._alerts, self._allow, self._model = alerts, allow, model
+        reasons = [Stratum("signature", kind) for kind in range(len(CLASSES))]
+        reasons += [Stratum("label", label.kind, label.line) for label in self._labels]
+        # After the first, strata come in pairs: reason r has 2r + 1, and 2r + 2 for its corrective flows.
+        self.strata = [Stratum("presumed", NORMAL)]
+        self.strata += [msgspec.structs.replace(r, corrective=c) for r in reasons for c in (False, True)]
+        self._kind = np.array([*(reason.kind for reason in reasons), NORMAL])
+        confirms = [label.is_attack and bool(label.incident) for label in self._labels]
+        self._confirms = np.array([*[False] * len(CLASSES), *confirms, False])
+        self.suspects = Suspects()
+        self.left_out: Counter[str] = Counter()
+        self.lines_used: set[int] = set()
+
+    def strata_of(self, examples: Examples, once_wrong: Mask | bool = False) -> Indices:
+        """Each flow's stratum, or -1 for a flow that is left out."""
+        flows = examples.flows
+        probabilities = self._model.score(examples.vector, examples.context)
+        attack_chance, threshold = 1 - probabilities[:, NORMAL], self._model.info.thresholds.flow
+        flagged, suspected = attack_chance >= threshold, attack_chance >= min(threshold, 0.5)
+        signed, typed = self._alerts.kinds(flows), self._typed(flows)
+        reason = np.where(typed >= 0, typed + len(CLASSES), np.maximum(signed, -1))
+        kind, unlabelled = self._kind[reason], reason < 0
+        allowed = self._allowed(flows, kind)
+        # An incident is the flows that the model flags, not all that its host did meanwhile.
+        unconfirmed = self._confirms[reason] & ~suspected
+
+        excluded = np.zeros(len(flows), bool)
+        for why, which in (
+            (ALLOWED, allowed),
+            (FLAGGED, unlabelled & suspected),
+            (DOUBTED, (kind == LEFT_OUT) | unlabelled & (signed != SILENT)),
+            (DISPUTED, (kind == NORMAL) & (signed > NORMAL)),
+            (NEARBY, unconfirmed),
+            (EARLY, ~suspected & ~teachable(kind, examples.context, _EVIDENCE_MARGIN)),
+        ):
+            self.left_out[why] += int(np.count_nonzero(which & ~excluded))
+            excluded |= which
+
+        attacks = (kind > NORMAL) & ~allowed & ~unconfirmed
+        guessed = np.flatnonzero(unlabelled & flagged & ~allowed)
+        self.suspects.add(flows.compress(attacks), _FAMILY[kind[attacks]], certain=True)
+        guesses = probabilities[guessed, 1 : len(CLASSES)].argmax(1) + 1
+        self.suspects.add(flows.take(guessed), _FAMILY[guesses], certain=False)
+
+        corrective = np.where(kind == NORMAL, suspected, ~flagged) | once_wrong
+        return np.where(excluded, -1, np.where(unlabelled, PRESUMED, 2 * reason + 1 + corrective))
+
+    def is_typed(self, flows: Flows) -> Mask:
+        return self._typed(flows) >= 0
+
+    def _typed(self, flows: Flows) -> Indices:
+        """The narrowest label that covers each flow, or -1."""
+        typed = np.full(len(flows), -1)
+        if self._labels and len(flows):
+            first, last, replies = flows["start"].min(), flows["start"].max(), looks_like_reply(flows)
+            for index, label in enumerate(self._labels):
+                if label.first <= last and label.last >= first:
+                    covered = label.covers(flows, replies)
+                    typed[covered] = index
+                    if covered.any():
+                        self.lines_used.add(label.line)
+        return typed
+
+    def _allowed(self, flows: Flows, kind: Indices) -> Mask:
+        """An entry for one family also covers its host's other flows, unless they are another attack."""
+        allowed = np.zeros(len(flows), bool)
+        for family in map(FAMILIES.index, ATTACK_FAMILIES):
+            taken_for_it = (kind <= NORMAL) | (_FAMILY[kind] == family)
+            allowed |= taken_for_it & self._allow.covers(flows, np.full(len(flows), family))
+        return allowed

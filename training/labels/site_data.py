@@ -1,0 +1,71 @@
+"""Making a site's dataset from the logs and labels that it has now."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from fedids.sidecar.base.atomic import replacing
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.eve.decoder import Decoder
+from fedids.sidecar.eve.logs import read_logs
+from fedids.sidecar.model.session import Model
+from fedids.sidecar.service.startup import policy
+from fedids.training.labels.build import build_dataset
+from fedids.training.labels.counts import counts_table
+from fedids.training.labels.dataset import DATASET_FILE, Dataset, Unusable, load_dataset, save_dataset
+from fedids.training.labels.labeller import Labeller
+from fedids.training.labels.labels_file import LABELS_FILE, read_labels
+from fedids.training.labels.signatures import MAP_FILE, SHIPPED_MAP, Alert, Alerts, read_map
+from fedids.training.labels.sources import Sources, current_logs, no_logs, remembered, settings
+
+log = logging.getLogger(__name__)
+
+
+def refresh(folder: Path, model: Model) -> Dataset:
+    """The dataset, made again if a log, a label, the allow-list or the model in service has changed."""
+    sources, earlier = remembered(folder), _earlier(folder)
+    logs = [path for path in current_logs(sources) if path.is_file() and path.stat().st_size]
+    if earlier and not logs:
+        log.warning(f"{no_logs(sources)}. Until then, the data from before is used, without newer labels.")
+        return earlier
+    if earlier and earlier.summary.inputs == _digest(folder, sources, logs, model):
+        return earlier
+    return make_dataset(folder, sources, logs, model)
+
+
+def make_dataset(folder: Path, sources: Sources, logs: list[Path], model: Model) -> Dataset:
+    """Read the logs and store their dataset. After an error, the stored one is as it was."""
+    if not logs:
+        raise no_logs(sources)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if not (folder / MAP_FILE).exists():
+        with replacing(folder / MAP_FILE) as file:
+            file.write(SHIPPED_MAP.read_bytes())
+    inputs, allow = _digest(folder, sources, logs, model), policy(settings(sources)).allow
+    alerts = Alerts(read_map(folder / MAP_FILE))
+    labeller = Labeller(read_labels(folder / LABELS_FILE), alerts, allow, model)
+    flows = alerts.noting(read_logs(logs, Decoder({"alert": Alert})))
+    dataset = build_dataset(flows, labeller, _earlier(folder), inputs)
+    if not len(dataset.rows):
+        for line in counts_table(dataset):
+            log.info(line)
+        raise InputError("no flow is left to train on; add logs or labels")
+    save_dataset(folder, dataset)
+    return dataset
+
+
+def _earlier(folder: Path) -> Dataset | None:
+    try:
+        return load_dataset(folder)
+    except Unusable as error:
+        if (folder / DATASET_FILE).exists():
+            log.warning(f"{error.problem}; it is made anew from the logs")
+        return None
+
+
+def _digest(folder: Path, sources: Sources, logs: list[Path], model: Model) -> str:
+    service = settings(sources)
+    typed = [folder / LABELS_FILE, folder / MAP_FILE, service.allow_file]
+    stats = [(str(path), path.stat()) for path in sorted(filter(None, [*logs, *typed])) if path.is_file()]
+    facts = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
+    return hashlib.sha256(repr((facts, service.allow, model.id)).encode()).hexdigest()

@@ -1,0 +1,79 @@
+"""From labelled flows to rows that are worth learning from."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fedids.sidecar.eve.flows import Flows, Mask
+from fedids.sidecar.features.context import CONTEXT, log_count
+from fedids.sidecar.features.schema import Matrix
+from fedids.sidecar.model.classes import CLASSES, NORMAL
+from fedids.training.data.rows import Rows
+from fedids.training.data.sample import Examples, joined, ranks, with_features
+from fedids.training.synthetic.random_generator import Ints, RandomGenerator
+from fedids.training.synthetic.scenes import Scene, actor_indices, small_scene
+from fedids.training.synthetic.sensor import live_batches
+
+# An attack's first flows look like anyone's. They are taught only once this count has reached this number.
+_EVIDENT_FROM = {
+    "portsweep": ("pair_new_ports_10m", 6),
+    "ipsweep": ("sweep_new_hosts_4h", 8),
+    "guess_passwd": ("sweep_flows_4h", 6),
+}
+_FLOOD_EVIDENT_FROM = ("dest_flows_10m", 15)
+_EARLY = 40  # About as many of an actor's first flows decide how soon it is found, or falsely accused.
+_INNOCENT = 3  # So few flows of any shape are a slip of the hand, and are taught as ordinary.
+_LIVE_SHARE = 0.25
+
+
+def teachable(labels: Ints, context: Matrix, margin: float = 1.0) -> Mask:
+    """Ordinary flows, and attack flows with evidence in the windows. A negative label is unknown."""
+    needs = [_EVIDENT_FROM.get(flow_class.name, _FLOOD_EVIDENT_FROM) for flow_class in CLASSES]
+    columns = np.array([CONTEXT.index(column) for column, _ in needs])
+    least = log_count(np.array([count * margin for _, count in needs]))
+    evident = context[np.arange(len(labels)), columns[labels]] >= least[labels]
+    chosen: Mask = (labels == NORMAL) | (evident & (labels >= 0))
+    return chosen
+
+
+def samples(examples: Examples, per_actor: int, generator: RandomGenerator, margin: float = 1.0) -> Rows:
+    """Up to `per_actor` flows of each actor, about half of them from its beginning."""
+    usable = np.flatnonzero(teachable(examples.strata, examples.context, margin))
+    role = actor_indices(examples.flows)[usable]
+    weights = 1 / (ranks(role, usable) + _EARLY) + 2 / (np.bincount(role)[role] + _EARLY)
+    chosen = np.zeros(len(examples.flows), bool)
+    chosen[usable[ranks(role, generator.rng.exponential(1 / weights)) < per_actor]] = True
+    return as_rows(examples.take(chosen))
+
+
+def scene_samples(scene: Scene, per_actor: int, generator: RandomGenerator) -> Rows:
+    examples = all_examples(in_either_order(scene.flows, generator))
+    examples.strata[ranks(actor_indices(examples.flows), np.arange(len(scene.flows))) < _INNOCENT] = NORMAL
+    return samples(examples, per_actor, generator)
+
+
+def in_either_order(flows: Flows, generator: RandomGenerator) -> Iterable[Flows]:
+    """As `scan` reads them or, at times, as the service does, in batches large enough to be quick."""
+    return (
+        live_batches(flows, generator, min(len(flows) // 12, 1500))
+        if generator.chance(_LIVE_SHARE)
+        else [flows]
+    )
+
+
+def all_examples(batches: Iterable[Flows]) -> Examples:
+    return joined(list(with_features(batches)))
+
+
+def as_rows(examples: Examples) -> Rows:
+    return Rows(examples.vector, examples.context, examples.strata.copy())
+
+
+def reference_rows(seed: int, count: int) -> Rows:
+    """Rows whose labels need nobody's word: many kinds of ordinary traffic, and attacks well under way."""
+    generator, parts = RandomGenerator(seed), list[Rows]()
+    while sum(map(len, parts)) < count:
+        scene = small_scene(seed, len(parts), 1, count=16, limit=400)
+        parts.append(samples(all_examples([scene.flows]), 16, generator, margin=3))
+    rows = Rows.join(parts)
+    return rows[generator.rng.permutation(len(rows))[:count]]
