@@ -52,8 +52,8 @@ def main(args: argparse.Namespace) -> None:
         print(alert_record.incident_table(incidents))
     sys.stdout.flush()
     summary = [f"{counted(len(incidents), 'incident')} in {counted(decoder.flows, 'flow')}"]
-    if counts["allowed"]:
-        summary.append(f"{counted(counts['allowed'], 'flagged flow')} on the allow-list")
+    if counts["allowed_flows"]:
+        summary.append(f"{counted(counts['allowed_flows'], 'flagged flow')} on the allow-list")
     if decoder.bad_lines:
         summary.append(f"{counted(decoder.bad_lines, 'unreadable line')} skipped")
     log.info("; ".join(summary))

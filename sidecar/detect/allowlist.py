@@ -7,7 +7,7 @@ that matches every kind of word in it.
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from fedids.sidecar.base.addresses import Network, NotAnAddress, parse_network
 from fedids.sidecar.base.csv_reader import read_rows
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.eve import addresses
-from fedids.sidecar.eve.addresses import Addresses
+from fedids.sidecar.eve.addresses import Ranges
 from fedids.sidecar.eve.flows import Flows, Mask
 from fedids.sidecar.model.classes import ATTACK_FAMILIES, FAMILIES
 
@@ -54,7 +54,7 @@ class AllowList:
             rest = _Entry([], entry.destinations, entry.ports, entry.families)
             merged.setdefault(f"{bool(entry.sources)} {rest}", rest).sources += entry.sources
         self._entries = list(merged.values())
-        self._hosts = [(_Ranges(e.sources), _Ranges(e.destinations)) for e in self._entries]
+        self._hosts = [(Ranges(e.sources), Ranges(e.destinations)) for e in self._entries]
 
     @classmethod
     def parse(cls, entries: Iterable[str]) -> "AllowList":
@@ -96,21 +96,6 @@ class AllowList:
     def names(self, address: str) -> bool:
         """Whether any entry names this address as a source, with whatever further conditions."""
         return any(sources.hold(addresses.pack(address)[None])[0] for sources, _ in self._hosts)
-
-
-class _Ranges:
-    """Networks as sorted ranges of 16-byte strings, for a binary search."""
-
-    def __init__(self, networks: list[Network]) -> None:
-        bounds = sorted((addresses.packed(str(n[0])), addresses.packed(str(n[-1]))) for n in networks)
-        self._lows = np.array([b"", *(low for low, _ in bounds)], "S16")
-        self._highs = np.array([b"", *accumulate((high for _, high in bounds), max)], "S16")
-
-    def hold(self, column: Addresses) -> Mask:
-        wanted = np.ascontiguousarray(column).view("S16")[:, 0]
-        below = self._lows.searchsorted(wanted, "right") - 1
-        held: Mask = (below > 0) & (wanted <= self._highs.take(below))
-        return held
 
 
 def _below_title(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:

@@ -11,6 +11,7 @@ from fedids.sidecar.base.arrays import Arrays
 from fedids.sidecar.detect.allowlist import AllowList
 from fedids.sidecar.eve.batch import Batch, RecordTypes
 from fedids.sidecar.eve.flows import FLOW
+from fedids.sidecar.eve.home import Home
 from fedids.sidecar.model.classes import FlowClass
 from fedids.sidecar.model.session import Model
 
@@ -29,6 +30,7 @@ class Settings:
     model: Model
     sensitivity: float = DEFAULT_SENSITIVITY
     allow: AllowList = field(default_factory=AllowList)
+    home: Home = field(default_factory=Home)
 
 
 class Scores(NamedTuple):

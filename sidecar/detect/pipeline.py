@@ -25,11 +25,17 @@ DETECTORS: dict[str, Callable[[], Detector]] = {"flows": FlowModelDetector}
 # An incident that goes on is reported again after this long, then after twice as long, and so on.
 _FIRST_UPDATE, _FIRST_STORM_UPDATE, _SLOWEST_UPDATE = 60 * MINUTE, MINUTE, 24 * 60 * MINUTE
 
+# What an Outcome counts. Each is also a metric.
+COUNTS = {
+    "flagged_flows": "Flows that a detector flagged.",
+    "allowed_flows": "Flagged flows that the allow-list covers.",
+}
+
 
 class Outcome(NamedTuple):
     reports: list[Incident]  # New incidents, and updates that are due.
     closed: list[Incident]  # Incidents that are over, with their final figures.
-    counts: Counter[str]  # Of flows: "flagged", and "allowed" for those that the allow-list covers.
+    counts: Counter[str]
     seconds: dict[str, float]  # By stage.
     now: int | None  # When the batch's typical flow ended.
 
@@ -83,7 +89,9 @@ class Pipeline:
             own = flagged.compress((families == FAMILIES.index(family)) & ~allowed)
             if len(own):
                 grouper.add(scores._replace(flagged=own))
-        return Counter(flagged=int(np.count_nonzero(~allowed)), allowed=int(np.count_nonzero(allowed)))
+        return Counter(
+            flagged_flows=int(np.count_nonzero(~allowed)), allowed_flows=int(np.count_nonzero(allowed))
+        )
 
     def advance(self, now: int) -> tuple[list[Incident], list[Incident]]:
         """Move on to the log's time `now`. Returns the reports that are due, and what has closed."""
@@ -100,6 +108,16 @@ class Pipeline:
                 case.reported_at = now if case.party == STORM else case.tally.last
                 reports.append(self._describe(family, case))
         return sorted(reports, key=lambda incident: incident.first), closed
+
+    def wait(self, seconds: float) -> list[Incident]:
+        """Let this much real time pass. Returns the reports that it makes due."""
+        return self.advance(self._now)[0] if self._now else []
+
+    def take_active(self) -> list[Incident]:
+        return self.open_incidents()
+
+    def open_counts(self) -> dict[str, int]:
+        return {family: len(grouper.cases) for family, grouper in self._groupers.items()}
 
     def open_incidents(self) -> list[Incident]:
         return [self._describe(family, c) for family, g in self._groupers.items() for c in g.cases.values()]

@@ -2,6 +2,8 @@
 
 import ipaddress
 import socket
+from collections.abc import Iterable
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +41,21 @@ def within(column: Addresses, network: Network) -> Mask:
     base = pack(str(network.network_address))
     inside: Mask = (column[..., 0] & mask[0] == base[0]) & (column[..., 1] & mask[1] == base[1])
     return inside
+
+
+class Ranges:
+    """Networks as sorted ranges of 16-byte strings, for a binary search."""
+
+    def __init__(self, networks: Iterable[Network]) -> None:
+        bounds = sorted((packed(str(n[0])), packed(str(n[-1]))) for n in networks)
+        self._lows = np.array([b"", *(low for low, _ in bounds)], "S16")
+        self._highs = np.array([b"", *accumulate((high for _, high in bounds), max)], "S16")
+
+    def hold(self, column: Addresses) -> Mask:
+        wanted = np.ascontiguousarray(column).view("S16")[:, 0]
+        below = self._lows.searchsorted(wanted, "right") - 1
+        held: Mask = (below > 0) & (wanted <= self._highs.take(below))
+        return held
 
 
 def is_ipv6(column: Addresses) -> Mask:

@@ -40,8 +40,8 @@ class Decoder:
         # Not strict, because some log shippers quote numbers.
         self._events = msgspec.json.Decoder(event_with(self._record_types), strict=False)
 
-    def decode(self, block: bytes) -> Batch:
-        """The records in these whole lines, in the order of the lines."""
+    def decode(self, block: bytes, sensor: str = "") -> Batch:
+        """The records in these whole lines, in order. `sensor` stands in for a record's missing `host`."""
         try:
             events = self._events.decode_lines(block)
             flows = to_flows(events)

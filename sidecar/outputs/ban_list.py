@@ -13,6 +13,7 @@ from fedids.sidecar.outputs.datasets import BLOCK, Entry
 if TYPE_CHECKING:
     from fedids.sidecar.detect.allowlist import AllowList
     from fedids.sidecar.detect.incident import Incident
+    from fedids.sidecar.eve.home import Home
 
 MAX_HOSTS = 10_000  # For each family and for blocks, so that spoofed sources cannot crowd out a block.
 SPARED_SECONDS = 24 * 3600
@@ -21,6 +22,7 @@ _CLOCK_SLACK = 60
 
 class Policy(msgspec.Struct, frozen=True, kw_only=True):
     allow: AllowList
+    home: Home
     list_seconds: float = 900
     block: tuple[str, ...] = ()  # The families whose attackers are blocked.
     block_seconds: float = 600

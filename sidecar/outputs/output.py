@@ -18,7 +18,7 @@ class Output:
         """New incidents, and updates that are worth telling."""
 
     def refresh(self, incidents: Sequence[Incident]) -> None:
-        """Open incidents as they stand, about once a second."""
+        """About once a second: the incidents that have had new flows since, reported or not."""
 
     def reload(self, policy: Policy) -> None:
         pass

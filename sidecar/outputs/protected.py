@@ -20,16 +20,25 @@ RESOLVER_FILES = (
     Path("/run/dnsmasq/resolv.conf"),
 )
 _OWN_OR_GATEWAY = re.compile(r"(?:^local|^anycast|\bvia(?: inet6?)?) (\S+)")
+_OWN = re.compile(r"^local (\S+)")
 _RESOLVER = re.compile(r"^\s*nameserver\s+([0-9A-Fa-f.:]+)")
 
 
 def protected_networks(resolver_files: Iterable[Path] = RESOLVER_FILES) -> Networks:
     """The host's own addresses, its gateways and its resolvers. Raises OSError if they cannot be known."""
-    found = _matches(_OWN_OR_GATEWAY, _routes())
+    found = _matches(_OWN_OR_GATEWAY, _routes("table", "all"))
     for path in resolver_files:
         with suppress(FileNotFoundError):
             found |= _matches(_RESOLVER, path.read_text("utf-8-sig", "replace").splitlines())
     return found
+
+
+def own_networks() -> Networks:
+    """The host's own addresses, as far as they can be known."""
+    try:
+        return frozenset(n for n in _matches(_OWN, _routes("table", "all", "type", "local")) if n.prefixlen)
+    except OSError:
+        return frozenset()
 
 
 def is_protected(text: str, networks: Networks) -> bool:
@@ -38,9 +47,9 @@ def is_protected(text: str, networks: Networks) -> bool:
     return special or any(address in network for network in networks)
 
 
-def _routes() -> Iterator[str]:
-    """Every table's routes, a line at a time, because a border router has a million."""
-    command = [find_program("ip") or "ip", "route", "show", "table", "all"]
+def _routes(*which: str) -> Iterator[str]:
+    """A line at a time, because a border router has a million."""
+    command = [find_program("ip") or "ip", "route", "show", *which]
     with subprocess.Popen(command, stdout=subprocess.PIPE, errors="replace") as ip:
         yield from ip.stdout or ()
     if ip.returncode:

@@ -33,6 +33,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     model: Path | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=64)] = 1
     sensitivity: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.5
+    home: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     allow_file: Path | None = None
     socket: Path | None = None
@@ -64,6 +65,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "model": {"metavar": "FILE", "help": "use this model instead of the installed or bundled one"},
     "workers": {"metavar": "N", "type": int, "help": "inference threads"},
     "sensitivity": {"metavar": "0..1", "type": float, "help": "higher finds more and is noisier"},
+    "home": {"metavar": "NETWORK", "action": "append", "help": "the site's public addresses; repeatable"},
     "allow": {
         "metavar": "ENTRY",
         "action": "append",

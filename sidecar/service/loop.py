@@ -51,7 +51,7 @@ class Service:
         self._held = ExitStack()
         startup.claim_state_dir(config.state_dir, self._held)
         position, self._pipeline = checkpoint.load(
-            config.state_dir, Settings(model, config.sensitivity, policy.allow)
+            config.state_dir, Settings(model, config.sensitivity, policy.allow, policy.home)
         )
         self._settings, self._decoder = self._pipeline.settings, self._pipeline.new_decoder()
         self._rate_limited_log = RateLimitedLog(self._decoder, config.eve)
@@ -64,9 +64,8 @@ class Service:
         outbox = Outbox(config.state_dir, position.serial if position else None)
         self._recorder = Recorder(config, outbox, self._follower, self._decoder, self._pipeline, self._faults)
         self._take_up(position)
-        self._next_tick = self._next_look = 0.0
+        self._ticked_at, self._next_look = time.monotonic(), 0.0
         self._backlog, self._behind = 0, False
-        self._scored_since_tick = True
 
     def run(self) -> None:
         self._recorder.write_to(self._config.alerts)
@@ -113,7 +112,7 @@ class Service:
             self._look()
         more = not self._recorder.held and self._read_on()
         self._recorder.flush()
-        if time.monotonic() >= self._next_tick:
+        if time.monotonic() >= self._ticked_at + TICK:
             self._tick()
         return more
 
@@ -149,7 +148,6 @@ class Service:
         outcome = self._pipeline.process(batch)
         if len(batch.flows):
             self._metrics.note_batch(outcome, decoded - began, time.perf_counter() - began)
-        self._scored_since_tick = True
         self._report(outcome.reports)
 
     def _report(self, incidents: list[Incident]) -> None:
@@ -160,18 +158,18 @@ class Service:
             output.report(incidents)
 
     def _tick(self) -> None:
-        self._next_tick = time.monotonic() + TICK
+        elapsed, self._ticked_at = time.monotonic() - self._ticked_at, time.monotonic()
         if (stamp := model_watch.stamp(self._config)) != self._model_stamp:
             self._model_stamp = stamp
             self._pick_up_model()
-        if self._scored_since_tick:
-            incidents = self._pipeline.open_incidents()
-            self._metrics.note_open(incidents)
-            for output in self._outputs:
-                output.refresh(incidents)
+        if not self._recorder.held and (due := self._pipeline.wait(elapsed)):
+            self._report(due)
+        self._metrics.note_open(self._pipeline.open_counts())
+        active = self._pipeline.take_active()
+        for output in self._outputs:
+            output.refresh(active)
         self._metrics.note_lag(self._follower.backlog(), self._follower.lag())
         self._rate_limited_log.on_tick(self._follower.losses)
-        self._scored_since_tick = False
         status = self._faults.summary() or f"{counted(self._decoder.flows, 'flow')} scored"
         systemd.notify("WATCHDOG=1", f"STATUS={status}")
 
@@ -208,6 +206,7 @@ class Service:
         model, problem = model_watch.best_usable(config)
         self._config, self._model_stamp = config, stamp
         self._settings.sensitivity, self._settings.allow = config.sensitivity, policy.allow
+        self._settings.home = policy.home
         if problem:
             self._keep_model(problem)
         else:

@@ -1,8 +1,7 @@
 """The service's Prometheus metrics. No address is ever a label."""
 
 import time
-from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from prometheus_client import (
     CollectorRegistry,
@@ -18,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from fedids.sidecar.detect.incident import Incident
-from fedids.sidecar.detect.pipeline import Outcome, Pipeline
+from fedids.sidecar.detect.pipeline import COUNTS, Outcome, Pipeline
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import SECOND
 from fedids.sidecar.eve.follower import Losses
@@ -50,8 +49,7 @@ class Metrics(Collector):
         self._delay = self._histogram(
             "record_delay", "Time from a flow's end to its being read; the median of a batch.", _DELAY_SECONDS
         )
-        self._flagged = self._counter("flagged_flows", "Flows that the model flagged.")
-        self._allowed = self._counter("allowed_flows", "Flagged flows that the allow-list covers.")
+        self._counts = {name: self._counter(name, about) for name, about in COUNTS.items()}
         self._alerts = self._counter("alerts", "Alerts raised, updates included.", "family")
         self._incidents = self._counter("incidents", "New incidents.", "family")
         self._open = self._gauge("open_incidents", "Incidents that are not over yet.", "family")
@@ -75,8 +73,8 @@ class Metrics(Collector):
         self._inference.observe(outcome.seconds["inference"])
         self._verdict.observe(verdict_seconds)
         self._delay.observe(max(0, time.time() - (outcome.now or 0) / SECOND))
-        self._flagged.inc(outcome.counts["flagged"])
-        self._allowed.inc(outcome.counts["allowed"])
+        for name, count in outcome.counts.items():
+            self._counts[name].inc(count)
         self._last_flow.set_to_current_time()
 
     def note_reports(self, reports: list[Incident]) -> None:
@@ -84,8 +82,7 @@ class Metrics(Collector):
             self._alerts.labels(incident.family).inc()
             self._incidents.labels(incident.family).inc(not incident.update)
 
-    def note_open(self, incidents: list[Incident]) -> None:
-        counts = Tally(incident.family for incident in incidents)
+    def note_open(self, counts: Mapping[str, int]) -> None:
         for family in ATTACK_FAMILIES:
             self._open.labels(family).set(counts[family])
 

@@ -9,7 +9,9 @@ from fedids.sidecar.base.addresses import listener_text
 from fedids.sidecar.base.errors import Failure, InputError
 from fedids.sidecar.base.locks import locked
 from fedids.sidecar.detect.allowlist import AllowList
+from fedids.sidecar.eve.home import Home, parse_home
 from fedids.sidecar.outputs.ban_list import Policy
+from fedids.sidecar.outputs.protected import own_networks
 from fedids.sidecar.service.config import DEFAULT_METRICS, Config
 from fedids.sidecar.service.metrics import Metrics
 
@@ -24,7 +26,11 @@ def policy(config: Config) -> Policy:
         except InputError as error:
             raise InputError(f"allow_file: {error}") from error
     return Policy(
-        allow=allow, list_seconds=config.list_seconds, block=config.block, block_seconds=config.block_seconds
+        allow=allow,
+        home=Home([*parse_home(config.home), *own_networks()]),
+        list_seconds=config.list_seconds,
+        block=config.block,
+        block_seconds=config.block_seconds,
     )
 
 

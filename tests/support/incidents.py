@@ -5,6 +5,7 @@ from ipaddress import ip_address
 
 from fedids.sidecar.detect.allowlist import AllowList
 from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.eve.home import Home
 from fedids.sidecar.outputs.ban_list import Policy
 from support.lab import ATTACKER, SERVER
 
@@ -31,4 +32,4 @@ def incident(source=ATTACKER, family="r2l", last=None, **changes):
 
 
 def policy(allow=(), **settings):
-    return Policy(allow=AllowList.parse(allow), **settings)
+    return Policy(allow=AllowList.parse(allow), home=Home(), **settings)

@@ -141,7 +141,7 @@ def test_the_allow_list_suppresses_and_counts():
         Batch(records.columns(scan(0, "10.0.0.66") + scan(9, "10.0.0.67", "10.0.0.6")))
     )
     assert [i.src_ip for i in outcome.reports] == ["10.0.0.67"]
-    assert outcome.counts["allowed"] > 900 and outcome.counts["flagged"] > 900
+    assert outcome.counts["allowed_flows"] > 900 and outcome.counts["flagged_flows"] > 900
 
 
 @settings(max_examples=25)
