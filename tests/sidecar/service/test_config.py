@@ -32,7 +32,8 @@ def test_the_shipped_file_shows_every_key_with_its_default(tmp_path):
     text = re.sub(r"^#(?=\w+ = )", "", text, flags=re.MULTILINE)
     assert sorted(re.findall(r"^(\w+) = ", text, re.MULTILINE)) == sorted(KEYS)
     examples = {
-        key: getattr(config.Config(), key) for key in ("allow", "allow_file", "model", "socket", "block")
+        key: getattr(config.Config(), key)
+        for key in ("home", "allow", "allow_file", "model", "socket", "block")
     }
     assert msgspec.structs.replace(load(tmp_path, text), **examples) == config.Config()
 
