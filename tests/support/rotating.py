@@ -1,9 +1,24 @@
 """A log written as Suricata writes it, and rotated as logrotate rotates it."""
 
+import bz2
 import gzip
+import lzma
 import os
 import shutil
+import sys
 import time
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+COMPRESSORS = {
+    ".gz": lambda data: gzip.compress(data, 1),
+    ".xz": lambda data: lzma.compress(data, preset=0),
+    ".zst": zstd.compress,
+    ".bz2": lambda data: bz2.compress(data, 1),
+}
 
 
 def _touch(file):
@@ -12,8 +27,8 @@ def _touch(file):
 
 
 class RotatingLog:
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, olddir=None):
+        self.path, self.olddir = path, olddir or path.parent
         self._descriptor = None
         self._append = True
 
@@ -37,7 +52,7 @@ class RotatingLog:
         return self
 
     def rotated(self, number, suffix=""):
-        return self.path.with_name(f"{self.path.name}.{number}{suffix}")
+        return self.olddir / f"{self.path.name}.{number}{suffix}"
 
     def rename(self):
         if self.path.exists():
@@ -57,15 +72,16 @@ class RotatingLog:
         self.copy()
         self.truncate()
 
-    def compress(self):
+    def compress(self, suffix=".gz"):
         plain = self.rotated(1)
         if plain.exists():
-            self.rotated(1, ".gz").write_bytes(gzip.compress(plain.read_bytes(), 1))
-            shutil.copystat(plain, self.rotated(1, ".gz"))
+            self.rotated(1, suffix).write_bytes(COMPRESSORS[suffix](plain.read_bytes()))
+            shutil.copystat(plain, self.rotated(1, suffix))
             plain.unlink()
 
     def _shift(self):
-        for number in range(len(list(self.path.parent.glob(f"{self.path.name}.*"))), 0, -1):
-            for suffix in ("", ".gz"):
+        self.olddir.mkdir(exist_ok=True)
+        for number in range(len(list(self.olddir.glob(f"{self.path.name}.*"))), 0, -1):
+            for suffix in ("", *COMPRESSORS):
                 if self.rotated(number, suffix).exists():
                     self.rotated(number, suffix).rename(self.rotated(number + 1, suffix))
