@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
+from typing import Any
 
 from fedids.sidecar.base.errors import Failure
 from fedids.sidecar.base.messages import log_to_stderr
@@ -56,8 +57,33 @@ def _prepare_for_batches() -> None:
     bytes(8 << 20)
 
 
+def _parser(program: str, description: str) -> argparse.ArgumentParser:
+    """One that drops no option. argparse by itself keeps only the last of a repeated one."""
+    given: dict[str, Any] = {}  # Shared with the commands' parsers, which each have their own namespace.
+
+    class StoreOnce(argparse.Action):
+        def __call__(
+            self, parser: argparse.ArgumentParser, namespace: object, values: Any, flag: str | None = None
+        ) -> None:
+            if flag and self.dest in given and given[self.dest] != values:
+                if self.nargs not in ("+", "*"):
+                    raise argparse.ArgumentError(self, "given twice with different values; give it once")
+                values = given[self.dest] + values
+            if flag:
+                given[self.dest] = values
+            setattr(namespace, self.dest, values)
+
+    class Parser(argparse.ArgumentParser):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options)
+            for name in (None, "store"):
+                self.register("action", name, StoreOnce)
+
+    return Parser(prog=program, description=description)
+
+
 def _run(program: str, description: str, package: str, commands: Mapping[str, str]) -> int:
-    parser = argparse.ArgumentParser(prog=program, description=description)
+    parser = _parser(program, description)
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     choices = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in commands.items():

@@ -26,7 +26,9 @@ def write_log(path, delay=8):
 def doctor(folder, *options):
     """The exit code, and each subject's level and text, with its fix."""
     paths = [f"--eve={folder}/eve.json", f"--alerts={folder}/alerts.json", f"--state-dir={folder}/state"]
-    done = run("fedids", "doctor", *paths, "--metrics=off", *options)
+    given = {option.partition("=")[0] for option in options}
+    usual = [option for option in (*paths, "--metrics=off") if option.partition("=")[0] not in given]
+    done = run("fedids", "doctor", *usual, *options)
     found = re.findall(r"^(ok|warn|FAIL) +(\w+) +(.*(?:\n +fix:.*)?)", done.stdout, re.MULTILINE)
     assert found and all(("fix:" in text) == (level != "ok") for level, _, text in found), done.stderr
     return done.returncode, {subject: f"{level} {text}" for level, subject, text in found}

@@ -138,6 +138,7 @@ def test_folders_of_dataset_are_sites(tmp_path, train):
 )
 def test_bad_options_get_a_message_and_write_nothing(kdd, tmp_path, monkeypatch, train, options, message):
     monkeypatch.chdir(tmp_path)
-    code, _, said = train("simulate", "--data", kdd, *options.split())
+    data = [] if "--data" in options else ["--data", kdd]
+    code, _, said = train("simulate", *data, *options.split())
     assert code == 2 and message in said
     assert not list(tmp_path.iterdir())
