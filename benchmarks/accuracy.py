@@ -16,7 +16,7 @@ from fedids.training.simulation.evaluation import Examiner
 from fedids.training.simulation.rounds import play
 from fedids.training.simulation.split import SKEW, hold_out, split
 
-ALL_COLUMNS = Architecture(context=False, classes=KDD_ARCHITECTURE.classes, all_columns=True)
+ALL_COLUMNS = Architecture(context=(), classes=KDD_ARCHITECTURE.classes, all_columns=True)
 HELD_OUT_TYPES = (
     ("back", "ipsweep", "guess_passwd", "rootkit", "pod"),
     ("smurf", "satan", "warezmaster", "buffer_overflow", "land"),

@@ -18,7 +18,7 @@ import numpy as np
 from detection_trials import Trial, in_blocks
 
 from fedids.sidecar.eve import addresses
-from fedids.sidecar.model.classes import CLASSES
+from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES
 from fedids.sidecar.model.session import Model
 from fedids.training.bundle import captures, training
 from fedids.training.bundle.training_data import capture_rows
@@ -85,7 +85,9 @@ class Bench:
         return nslkdd.read(nslkdd.find(self.options.kdd, "test")).rows
 
     def on_kdd(self, model):
-        return score(self.kdd_test.labels, model.score(self.kdd_test.vector, self.kdd_test.context).argmax(1))
+        labels = np.array([CLASS_INDEX[c.name] for c in model.info.classes])
+        likeliest = model.score(self.kdd_test.vector, self.kdd_test.context).argmax(1)
+        return score(self.kdd_test.labels, labels[likeliest])
 
     def held_out(self):
         row("captures", "found", "right family", "benign with an alert", "false incidents")
@@ -164,7 +166,7 @@ class Bench:
         def trained(left_out, context):
             used = Rows.join(own for capture, own in rows.items() if capture.repository not in left_out)
             own = {"NSL-KDD": kdd} | ({"captures": used} if len(used) else {})
-            shape = Architecture(context=context)
+            shape = Architecture() if context else Architecture(context=())
             weights = training.federate(own, Rows.empty(), ABLATION_ROUNDS, 0, architecture=shape)
             with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
                 Path(file.name).write_bytes(export(shape, weights, "part", provenance={"left_out": left_out}))

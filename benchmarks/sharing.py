@@ -30,7 +30,7 @@ from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.logs import read_flows
 from fedids.sidecar.model.session import BUNDLED, Model
-from fedids.training.labels.dataset import load_dataset
+from fedids.training.labels.dataset_file import load_dataset
 from fedids.training.learning import local, onnx_file
 from fedids.training.learning.acceptance import judge
 from fedids.training.learning.coordinator import Coordinator

@@ -12,7 +12,7 @@ from fedids.sidecar.model.classes import NORMAL
 from fedids.training.data.rows import Rows
 from fedids.training.data.sample import Examples, joined, ranks, with_features
 from fedids.training.synthetic.random_generator import RandomGenerator
-from fedids.training.synthetic.samples import all_examples, as_rows, in_either_order, samples, scene_samples
+from fedids.training.synthetic.samples import all_examples, in_either_order, samples, scene_samples
 from fedids.training.synthetic.scenes import Scene, actor_indices, network, small_scene
 from fedids.training.synthetic.sensor import live_batches
 
@@ -27,7 +27,7 @@ _SUSPECTED = 0.3
 
 class Effort(NamedTuple):
     scenes: int = 4000  # Each search for mistakes takes half as many again.
-    rounds: int = 100  # Of each training.
+    rounds: int = 100  # Of each training run.
 
 
 def scenes(title: str, generator: RandomGenerator, count: int) -> Iterator[Scene]:
@@ -54,8 +54,8 @@ def mistaken_rows(
     """The ordinary flows that a model takes for attacks: a few of each actor, out of all that it made."""
 
     def suspects(examples: Examples) -> Examples:
-        attack = 1 - predict(as_rows(examples))[:, NORMAL]
-        return examples.take((examples.strata == NORMAL) & (attack > _SUSPECTED))
+        attack = 1 - predict(examples.rows)[:, NORMAL]
+        return examples.take((examples.labels == NORMAL) & (attack > _SUSPECTED))
 
     parts = []
     for scene in made:
@@ -63,9 +63,7 @@ def mistaken_rows(
             [suspects(batch) for batch in with_features(in_either_order(scene.flows, generator))]
         )
         lots = generator.rng.random(len(suspected.flows))
-        parts.append(
-            as_rows(suspected.take(ranks(actor_indices(suspected.flows), lots) < _MISTAKES_AN_ACTOR))
-        )
+        parts.append(suspected.take(ranks(actor_indices(suspected.flows), lots) < _MISTAKES_AN_ACTOR).rows)
     return Rows.join(parts)
 
 

@@ -64,7 +64,7 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _name_attacks(scene: Scene, names: list[str]) -> None:
-    for role, name in enumerate(names, len(scene.actors) - len(names)):
-        own = scene.flows[actor_indices(scene.flows) == role]
+    for index, name in enumerate(names, len(scene.actors) - len(names)):
+        own = scene.flows[actor_indices(scene.flows) == index]
         src, dest = (addresses.text(own[side][0]) for side in ("src", "dest"))
         log.info(f"{name}: {counted(len(own), 'flow')}, the first from {src} to {dest}")

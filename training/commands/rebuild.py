@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--list", type=Path, default=captures.BUNDLED_LIST, metavar="CSV", help="default: %(default)s")
     add("--folds", type=Path, metavar="DIR", help="also write models that each leave some repositories out")
     add("--scenes", type=int, default=usual.scenes, help="generated scenes (default: %(default)s)")
-    add("--rounds", type=int, default=usual.rounds, help="in each training (default: %(default)s)")
+    add("--rounds", type=int, default=usual.rounds, help="in each training run (default: %(default)s)")
     add("--seed", type=int, default=0, help="the same seed and data give the same model (default: 0)")
 
 

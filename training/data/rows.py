@@ -1,6 +1,6 @@
 """Labelled rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -46,3 +46,11 @@ class Rows:
     def counts(self) -> dict[str, int]:
         """Rows by class name, for the classes that have any."""
         return {CLASSES[index].name: int(n) for index, n in enumerate(np.bincount(self.labels)) if n}
+
+
+def columns_by_name(matrix: Matrix, names: Sequence[str], wanted: Sequence[str]) -> Matrix:
+    """The `wanted` columns of a matrix whose own are `names`. One that it lacks is 0."""
+    result = np.zeros((len(matrix), len(wanted)), np.float32)
+    shared = [name for name in wanted if name in names]
+    result[:, [wanted.index(name) for name in shared]] = matrix[:, [names.index(name) for name in shared]]
+    return result

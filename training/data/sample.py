@@ -9,30 +9,36 @@ from numpy.typing import NDArray
 from fedids.sidecar.eve.flows import Flows, Mask, join
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.extractor import Extractor
+from fedids.sidecar.features.groups import Keys, address_keys, combine
 from fedids.sidecar.features.schema import VECTOR, Matrix
-from fedids.sidecar.model.classes import CLASSES
-from fedids.training.data.rows import Rows
+from fedids.training.data.rows import Labels, Rows
 
 Indices = NDArray[np.int64]
 
 
 class Examples(NamedTuple):
-    """Flows with their features. A flow's `tag` is its stratum."""
+    """Flows with their features."""
 
     flows: Flows
     vector: Matrix
     context: Matrix
+    strata: Indices  # The part of a sample that each is in; 0 before there is a sample.
 
     def take(self, which: Mask) -> "Examples":
         return self.at(np.flatnonzero(which))
 
     def at(self, rows: Indices) -> "Examples":
-        return Examples(self.flows.take(rows), self.vector[rows], self.context[rows])
+        return Examples(self.flows.take(rows), self.vector[rows], self.context[rows], self.strata[rows])
 
     @property
-    def strata(self) -> Indices:
-        strata: Indices = self.flows["label"]
-        return strata
+    def labels(self) -> Labels:
+        """Indices in CLASSES."""
+        labels: Labels = self.flows["label"]
+        return labels
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.vector, self.context, self.labels.copy())
 
 
 def joined(parts: Sequence[Examples]) -> Examples:
@@ -40,14 +46,29 @@ def joined(parts: Sequence[Examples]) -> Examples:
         join([part.flows for part in parts]),
         np.concatenate([np.empty((0, len(VECTOR)), np.float32), *(part.vector for part in parts)]),
         np.concatenate([np.empty((0, len(CONTEXT)), np.float32), *(part.context for part in parts)]),
+        np.concatenate([np.empty(0, np.int64), *(part.strata for part in parts)]),
     )
 
 
 def with_features(batches: Iterable[Flows]) -> Iterator[Examples]:
     extractor = Extractor()
     for flows in batches:
-        for features in extractor.steps(flows):
-            yield Examples(features.flows, features.vector, features.context)
+        for step in extractor.steps(flows):
+            yield Examples(step.flows, step.vector, step.context, np.zeros(len(step.flows), np.int64))
+
+
+def identities(flows: Flows) -> Keys:
+    """What tells a flow from every other, each time that it is read. Not every log has flow ids."""
+    ends = (combine(address_keys(flows[side]), flows[f"{side}_port"]) for side in ("src", "dest"))
+    return combine(combine(flows["flow_id"], flows["start"].astype(np.uint64)), np.add(*ends))
+
+
+def find(wanted: Keys, ordered: Keys) -> Indices:
+    """The place of each wanted key among sorted ones, or -1."""
+    if not len(ordered):
+        return np.full(wanted.shape, -1)
+    places = ordered.searchsorted(wanted)
+    return np.where(ordered.take(places, mode="clip") == wanted, places, -1)
 
 
 def ranks(strata: Indices, keys: NDArray[np.number]) -> Indices:
@@ -59,13 +80,15 @@ def ranks(strata: Indices, keys: NDArray[np.number]) -> Indices:
 
 
 class Sample:
-    """Every flow draws a lot, and stratum `s` keeps the `sizes[s]` flows with the lowest."""
+    """Every flow has a lot, and stratum `s` keeps the `sizes[s]` flows with the lowest.
 
-    def __init__(self, sizes: Sequence[int], seed: int = 0) -> None:
+    The lot is a hash of the flow, so reading the same flows again changes nothing.
+    """
+
+    def __init__(self, sizes: Sequence[int]) -> None:
         self.seen = np.zeros(len(sizes), np.int64)
         self._sizes = np.array(sizes)
         self._to_beat = np.where(self._sizes > 0, 1.0, 0.0)
-        self._random = np.random.default_rng(seed)
         self._parts: list[Examples] = []
         self._lots = np.empty(0)
         self._after_thinning = 0
@@ -73,11 +96,9 @@ class Sample:
     def add(self, offered: Examples, strata: Indices) -> None:
         """Offer a batch. Flows of a negative stratum are passed over."""
         self.seen += np.bincount(strata[strata >= 0], minlength=len(self.seen))
-        lots = self._random.random(len(strata))
+        lots = identities(offered.flows) / 2.0**64
         chosen = (strata >= 0) & (lots < self._to_beat[strata])
-        part = offered.take(chosen)
-        part.flows["label"] = strata[chosen]
-        self._parts.append(part)
+        self._parts.append(offered._replace(strata=strata).take(chosen))
         self._lots = np.concatenate([self._lots, lots[chosen]])
         if len(self._lots) > self._after_thinning + 20_000:
             self.examples()
@@ -89,12 +110,3 @@ class Sample:
         self._parts, self._lots = [held.take(room > 0)], self._lots[room > 0]
         self._after_thinning = len(self._lots)
         return self._parts[0]
-
-
-def sample_rows(batches: Iterable[Flows], per_class: int, seed: int = 0) -> Rows:
-    """Rows for flows whose `tag` is their class. A flow tagged -1 only counts in the windows."""
-    sample = Sample([per_class] * len(CLASSES), seed)
-    for examples in with_features(batches):
-        sample.add(examples, examples.strata)
-    examples = sample.examples()
-    return Rows(examples.vector, examples.context, examples.strata.copy())

@@ -18,6 +18,13 @@ def counts_table(dataset: Dataset) -> list[str]:
     rows += [(kind, basis, *(f"{n:,}" for n in counts)) for (kind, basis), counts in _totals(dataset).items()]
     lines = table(rows, right=range(2, 6))
     lines += [f"Left out: {counted(flows, 'flow')} {why}." for why, flows in summary.left_out.items()]
+    if set_aside := len(dataset.set_aside.flows):
+        lines.append(
+            f"Set aside: {counted(set_aside, 'labelled flow')} no longer trained on, "
+            "but kept in case a label or an option was changed by mistake."
+        )
+    if summary.dropped:
+        lines.append(f"Deleted: {counted(summary.dropped, 'flow')} set aside earlier, for lack of room.")
     if summary.idle_lines:
         numbers = ", ".join(map(str, summary.idle_lines[:20])) + ", ..." * (len(summary.idle_lines) > 20)
         where = f"line{'s' * (len(summary.idle_lines) > 1)} {numbers}"

@@ -16,7 +16,7 @@ from fedids.training.labels.kinds import LEFT_OUT
 from fedids.training.labels.label import Label
 from fedids.training.labels.signatures import SILENT, Alerts
 from fedids.training.labels.suspects import Suspects
-from fedids.training.synthetic.samples import teachable
+from fedids.training.synthetic.samples import has_evidence
 
 PRESUMED = 0  # The stratum of flows that nothing speaks against.
 
@@ -35,9 +35,14 @@ class Stratum(msgspec.Struct, frozen=True):
     """Flows that have the same class for the same reason."""
 
     basis: Literal["presumed", "signature", "label"]
-    kind: int
+    kind: int  # An index in CLASSES, or LEFT_OUT.
     line: int = 0  # In the labels file.
     corrective: bool = False  # The model gets them wrong, or once did.
+
+
+def _is_attack(kinds: Indices) -> Mask:
+    attack: Mask = (kinds > LEFT_OUT) & (kinds != NORMAL)
+    return attack
 
 
 class Labeller:
@@ -58,12 +63,12 @@ class Labeller:
 
     def strata_of(self, examples: Examples, once_wrong: Mask | bool = False) -> Indices:
         """Each flow's stratum, or -1 for a flow that is left out."""
-        flows = examples.flows
+        flows, info = examples.flows, self._model.info
         probabilities = self._model.score(examples.vector, examples.context)
-        attack_chance, threshold = 1 - probabilities[:, NORMAL], self._model.info.thresholds.flow
+        attack_chance, threshold = 1 - probabilities[:, info.normal], info.thresholds.flow
         flagged, suspected = attack_chance >= threshold, attack_chance >= min(threshold, 0.5)
-        signed, typed = self._alerts.kinds(flows), self._typed(flows)
-        reason = np.where(typed >= 0, typed + len(CLASSES), np.maximum(signed, -1))
+        signed, covering = self._alerts.kinds(flows), self._label_of(flows)
+        reason = np.where(covering >= 0, covering + len(CLASSES), np.maximum(signed, -1))
         kind, unlabelled = self._kind[reason], reason < 0
         allowed = self._allowed(flows, kind)
         # An incident is the flows that the model flags, not all that its host did meanwhile.
@@ -74,42 +79,43 @@ class Labeller:
             (ALLOWED, allowed),
             (FLAGGED, unlabelled & suspected),
             (DOUBTED, (kind == LEFT_OUT) | unlabelled & (signed != SILENT)),
-            (DISPUTED, (kind == NORMAL) & (signed > NORMAL)),
+            (DISPUTED, (kind == NORMAL) & _is_attack(signed)),
             (NEARBY, unconfirmed),
-            (EARLY, ~suspected & ~teachable(kind, examples.context, _EVIDENCE_MARGIN)),
+            (EARLY, ~suspected & ~has_evidence(kind, examples.context, _EVIDENCE_MARGIN)),
         ):
             self.left_out[why] += int(np.count_nonzero(which & ~excluded))
             excluded |= which
 
-        attacks = (kind > NORMAL) & ~allowed & ~unconfirmed
+        attacks = _is_attack(kind) & ~allowed & ~unconfirmed
         guessed = np.flatnonzero(unlabelled & flagged & ~allowed)
         self.suspects.add(flows.compress(attacks), _FAMILY[kind[attacks]], certain=True)
-        guesses = probabilities[guessed, 1 : len(CLASSES)].argmax(1) + 1
-        self.suspects.add(flows.take(guessed), _FAMILY[guesses], certain=False)
+        probabilities[:, info.normal] = 0
+        families = np.array([FAMILIES.index(flow_class.family) for flow_class in info.classes])
+        self.suspects.add(flows.take(guessed), families[probabilities[guessed].argmax(1)], certain=False)
 
         corrective = np.where(kind == NORMAL, suspected, ~flagged) | once_wrong
         return np.where(excluded, -1, np.where(unlabelled, PRESUMED, 2 * reason + 1 + corrective))
 
-    def is_typed(self, flows: Flows) -> Mask:
-        return self._typed(flows) >= 0
+    def has_label(self, flows: Flows) -> Mask:
+        return self._label_of(flows) >= 0
 
-    def _typed(self, flows: Flows) -> Indices:
+    def _label_of(self, flows: Flows) -> Indices:
         """The narrowest label that covers each flow, or -1."""
-        typed = np.full(len(flows), -1)
+        covering = np.full(len(flows), -1)
         if self._labels and len(flows):
             first, last, replies = flows["start"].min(), flows["start"].max(), looks_like_reply(flows)
             for index, label in enumerate(self._labels):
                 if label.first <= last and label.last >= first:
                     covered = label.covers(flows, replies)
-                    typed[covered] = index
+                    covering[covered] = index
                     if covered.any():
                         self.lines_used.add(label.line)
-        return typed
+        return covering
 
     def _allowed(self, flows: Flows, kind: Indices) -> Mask:
         """An entry for one family also covers its host's other flows, unless they are another attack."""
         allowed = np.zeros(len(flows), bool)
         for family in map(FAMILIES.index, ATTACK_FAMILIES):
-            taken_for_it = (kind <= NORMAL) | (_FAMILY[kind] == family)
+            taken_for_it = ~_is_attack(kind) | (_FAMILY[kind] == family)
             allowed |= taken_for_it & self._allow.covers(flows, np.full(len(flows), family))
         return allowed

@@ -16,7 +16,7 @@ _CORRECTIVE_PART, _REMINDER_PART = 1.0, 0.1
 _MOST_PARTS = 2.0  # Of all labelled strata together.
 _FULL_PART_ROWS = 20  # A stratum with fewer rows gets less, or they would be learned by heart.
 
-# One incident has one rate and one size. Copies that vary by about this much teach its neighbourhood.
+# One incident has one rate and one size. Copies that vary by about this much cover its neighbourhood.
 _JITTER, _FEWEST_COPIES = 0.12, 8000
 
 
@@ -38,7 +38,7 @@ def oversampled(rows: Rows, stratum_of: Indices, strata: list[Stratum], flows: l
     corrective = np.where(np.array([stratum.corrective for stratum in strata])[stratum_of], sample_weights, 0)
     if not corrective.any():
         return Oversampled(rows, sample_weights)
-    # Twice the rows also give a site that has something to teach the most weight that a round allows.
+    # Twice the rows also give a site with corrective labels the most weight that a round allows.
     random, count = np.random.default_rng(0), max(len(rows), _FEWEST_COPIES)
     originals = rows[random.choice(len(rows), count, p=corrective / corrective.sum())]
     vector = np.expm1(_jittered(np.log1p(originals.vector), random))

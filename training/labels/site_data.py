@@ -8,11 +8,13 @@ from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.logs import read_logs
+from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.model.session import Model
 from fedids.sidecar.service.startup import policy
 from fedids.training.labels.build import build_dataset
 from fedids.training.labels.counts import counts_table
-from fedids.training.labels.dataset import DATASET_FILE, Dataset, Unusable, load_dataset, save_dataset
+from fedids.training.labels.dataset import Dataset
+from fedids.training.labels.dataset_file import find_dataset, save_dataset
 from fedids.training.labels.labeller import Labeller
 from fedids.training.labels.labels_file import LABELS_FILE, read_labels
 from fedids.training.labels.signatures import MAP_FILE, SHIPPED_MAP, Alert, Alerts, read_map
@@ -22,8 +24,8 @@ log = logging.getLogger(__name__)
 
 
 def refresh(folder: Path, model: Model) -> Dataset:
-    """The dataset, made again if a log, a label, the allow-list or the model in service has changed."""
-    sources, earlier = remembered(folder), _earlier(folder)
+    """The dataset, made again if a log, a label, the allow-list, the model or the columns changed."""
+    sources, earlier = remembered(folder), find_dataset(folder)
     logs = [path for path in current_logs(sources) if path.is_file() and path.stat().st_size]
     if earlier and not logs:
         log.warning(f"{no_logs(sources)}. Until then, the data from before is used, without newer labels.")
@@ -45,7 +47,7 @@ def make_dataset(folder: Path, sources: Sources, logs: list[Path], model: Model)
     alerts = Alerts(read_map(folder / MAP_FILE))
     labeller = Labeller(read_labels(folder / LABELS_FILE), alerts, allow, model)
     flows = alerts.noting(read_logs(logs, Decoder({"alert": Alert})))
-    dataset = build_dataset(flows, labeller, _earlier(folder), inputs)
+    dataset = build_dataset(flows, labeller, find_dataset(folder), inputs)
     if not len(dataset.rows):
         for line in counts_table(dataset):
             log.info(line)
@@ -54,18 +56,9 @@ def make_dataset(folder: Path, sources: Sources, logs: list[Path], model: Model)
     return dataset
 
 
-def _earlier(folder: Path) -> Dataset | None:
-    try:
-        return load_dataset(folder)
-    except Unusable as error:
-        if (folder / DATASET_FILE).exists():
-            log.warning(f"{error.problem}; it is made anew from the logs")
-        return None
-
-
 def _digest(folder: Path, sources: Sources, logs: list[Path], model: Model) -> str:
     service = settings(sources)
-    typed = [folder / LABELS_FILE, folder / MAP_FILE, service.allow_file]
-    stats = [(str(path), path.stat()) for path in sorted(filter(None, [*logs, *typed])) if path.is_file()]
+    edited = [folder / LABELS_FILE, folder / MAP_FILE, service.allow_file]
+    stats = [(str(path), path.stat()) for path in sorted(filter(None, [*logs, *edited])) if path.is_file()]
     facts = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
-    return hashlib.sha256(repr((facts, service.allow, model.id)).encode()).hexdigest()
+    return hashlib.sha256(repr((facts, service.allow, model.id, CONTEXT)).encode()).hexdigest()

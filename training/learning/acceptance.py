@@ -26,7 +26,7 @@ from fedids.training.labels.kinds import kind_name
 from fedids.training.labels.labeller import PRESUMED
 from fedids.training.synthetic.scenes import actor_indices, small_scene
 
-REFERENCE_SEED, REFERENCE_SCENES = 0x7E57_0000, 80  # No training replays this seed.
+REFERENCE_SEED, REFERENCE_SCENES = 0x7E57_0000, 80  # No training run replays this seed.
 
 # The share of a group that may turn wrong, beyond what turns right.
 UNLABELLED_ALLOWANCE, LABELLED_ALLOWANCE, REFERENCE_ALLOWANCE = 0.002, 0.05, 0.005
@@ -104,7 +104,8 @@ def judge(candidate: Model, in_service: Model, dataset: Dataset) -> Verdict:
 
 
 def _flags(model: Model, rows: Rows) -> Mask:
-    flagged: Mask = 1 - model.score(rows.vector, rows.context)[:, NORMAL] >= model.info.thresholds.flow
+    ordinary = model.score(rows.vector, rows.context)[:, model.info.normal]
+    flagged: Mask = 1 - ordinary >= model.info.thresholds.flow
     return flagged
 
 
@@ -118,7 +119,7 @@ def _reference_alerts(models: list[Model]) -> tuple[Labels, Mask]:
         scene = small_scene(REFERENCE_SEED, index, count=16, limit=400)
         examples = joined(list(with_features([scene.flows])))
         actors, first_flows = np.unique(actor_indices(examples.flows), return_index=True)
-        labels.append(examples.strata[first_flows])
+        labels.append(examples.labels[first_flows])
         alerted.append([np.isin(actors, _accused(model, examples)) for model in models])
     return np.concatenate(labels), np.hstack(alerted)
 
@@ -145,7 +146,7 @@ def _above_ceiling(alerted: Mask, by_bundled: Mask) -> Iterator[str]:
 
 
 def _newly_flagged(candidate: Model, dataset: Dataset) -> list[str]:
-    """Unlabelled traffic may hold the very attack that another site has just taught the model."""
+    """Unlabelled traffic may hold the very attack that the model has just learned from another site."""
     flagged = _flags(candidate, dataset.rows) & (dataset.examples.strata == PRESUMED)
     sources = Counter(map(addresses.text, dataset.examples.flows["src"][flagged]))
     return [

@@ -34,7 +34,7 @@ class Coordinator:
         return self.state.step >= self.state.goal
 
     def train_again(self) -> None:
-        """Begin another training, from the model that the last one ended with."""
+        """Begin another training run, from the model that the last one ended with."""
         self.state.goal = self.state.step + self.state.settings.rounds
 
     def readmit(self, site: str) -> None:

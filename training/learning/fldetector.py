@@ -92,7 +92,7 @@ def published(
     recent: Mapping[str, Sequence[Signals]], seed: int, step: int, rounds: int
 ) -> dict[str, Suspicion]:
     """The published scores and decision. It decides from round 50, or from half way through a shorter run."""
-    scores = np.array([fmean(s.score for s in history) for history in recent.values()])
+    scores = np.array([fmean(s.score for s in signals) for signals in recent.values()])
     deciding = step + 1 >= max(WINDOW + 1, min(_PAPER_START, rounds // 2))
     upper = upper_cluster(scores, random_stream("gap", seed, step)).tolist() if deciding else []
     reason = "the gap statistic found two clusters of prediction errors, and it is in the upper one"

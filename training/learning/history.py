@@ -7,10 +7,12 @@ from pathlib import Path
 import msgspec
 
 from fedids.sidecar.base.errors import Failure, InputError
+from fedids.sidecar.base.stored import Document, Format
 from fedids.training.learning.onnx_file import export
 from fedids.training.learning.state import STATE_FILE, Round, State
 
 _MODEL, _ROUND = "model.onnx", "round.json"
+_ROUND_FORMAT = Format(Round, "only fedids may commit to this repository")
 # The repository is the program's own, so the user's identity, signing key and hooks stay out of it.
 _CONFIG = (
     "user.name=fedids",
@@ -56,9 +58,12 @@ class History:
         self._require_repository()
         bodies = self._git("log", "--all", "--reverse", "--topo-order", "--format=%b").splitlines()
         try:
-            return [msgspec.json.decode(body, type=Round) for body in bodies if body]
+            documents = [msgspec.json.decode(body, type=Document) for body in bodies if body]
         except msgspec.DecodeError as error:
             raise InputError(f"{self.repository} has a commit that is not a round: {error}") from error
+        # Rounds of the first release do not state their format.
+        where = f"a round in {self.repository}"
+        return [_ROUND_FORMAT.from_document({"format": 1} | document, where) for document in documents]
 
     def model(self, number: int) -> bytes:
         self._require_repository()
@@ -85,7 +90,7 @@ class History:
         if not (self.repository / ".git").is_dir():
             self._create()
         latest = state.rounds[-1]
-        record = msgspec.json.encode(latest)
+        record = msgspec.json.encode(_ROUND_FORMAT.to_document(latest))
         (self.repository / _MODEL).write_bytes(model_of(state))
         (self.repository / _ROUND).write_bytes(msgspec.json.format(record))
         self._git("add", "--force", ".")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Self
 
 import msgspec
@@ -9,11 +10,12 @@ import numpy as np
 import torch
 from msgspec import Meta
 from numpy.typing import NDArray
+from torch.optim.adamw import adamw
 
 from fedids.sidecar.features.schema import Matrix
 from fedids.sidecar.model.classes import CLASSES
 from fedids.sidecar.model.session import Model
-from fedids.training.data.rows import Labels, Rows
+from fedids.training.data.rows import Labels, Rows, columns_by_name
 from fedids.training.learning.network import (
     Architecture,
     Weights,
@@ -27,7 +29,8 @@ from fedids.training.learning.network import (
 torch.set_num_threads(1)
 
 _STACK = 8  # Sites that train at once. More would not fit the processor's cache.
-_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-4, "amsgrad": False, "maximize": False}
+# The function, because the class torch.optim.AdamW imports the compiler: 1 s and 70 MB a process.
+_adamw = partial(adamw, fused=True, beta1=0.9, beta2=0.999, eps=1e-4, amsgrad=False, maximize=False)
 
 SampleWeights = NDArray[np.float64]
 
@@ -62,7 +65,7 @@ class Plan(msgspec.Struct, frozen=True):
     step: int  # Rounds behind these weights. It goes back when training does.
     weights: Weights
     sites: tuple[str, ...]
-    elapsed: Annotated[int, Meta(ge=0)] = 0  # Of those rounds, the ones in this training.
+    elapsed: Annotated[int, Meta(ge=0)] = 0  # Of those rounds, the ones in this training run.
 
 
 class Update(msgspec.Struct, frozen=True):
@@ -106,17 +109,22 @@ class Site:
             sampling_weights(rows.labels, recipe) if sample_weights is None else sample_weights
         )
         inputs = scaled_inputs(architecture, rows)
-        targets = np.eye(architecture.classes, dtype=np.float32)[rows.labels]
+        targets = np.eye(len(architecture.classes), dtype=np.float32)[architecture.outputs[rows.labels]]
         return cls(name, len(rows), inputs, rows.labels, targets, cumulative / cumulative[-1])
 
     @classmethod
     def reference_set(cls, rows: Rows, architecture: Architecture, recipe: Recipe) -> Self:
         """Rows whose labels everyone believes. Half of what is drawn from them is ordinary traffic."""
-        rows = rows[rows.labels < architecture.classes]
+        rows = rows[np.isin(rows.labels, architecture.labels)]
         sampler = Recipe(balance=1.0, boosts={"normal": max(len(rows.counts()) - 1, 1)})
         site = cls.prepare("reference rows", rows, architecture, sampler)
         if recipe.distil:
-            site.targets[:] = Model().score(rows.vector, rows.context)[:, : architecture.classes]
+            bundled = Model()
+            names = [c.name for c in bundled.info.classes]
+            distilled = columns_by_name(bundled.score(rows.vector, rows.context), names, architecture.classes)
+            # Of a class that the bundled model lacks, only the label can tell.
+            known = np.array([c.name in names for c in CLASSES])[rows.labels]
+            site.targets[known] = distilled[known]
         return site
 
     def draw(self, random: np.random.Generator, steps: int, batch: int) -> NDArray[np.intp]:
@@ -181,14 +189,13 @@ def _descend(plan: Plan, batches: Sequence[Sequence[_Draw]]) -> Weights:
     rate = recipe.rate * 0.5 ** (plan.elapsed / recipe.half_life if recipe.half_life else 0)
     gradient, mean, square = (torch.zeros_like(stack) for _ in range(3))
     # Row by row, because the kernel rounds the tail of a tensor differently from the rest.
-    by_site = [tensor.unbind() for tensor in (stack, gradient, mean, square)]
+    weights, gradients, means, squares = map(list, (stack, gradient, mean, square))
+    steps_taken = list(torch.zeros(len(stack)))
     for step in range(recipe.steps):
         logits = forward(parameters, inputs[step], [mask[step] for mask in masks])
         loss = (logits.log_softmax(2) * targets[step]).sum() / -batch
         torch.cat([part.flatten(1) for part in torch.autograd.grad(loss, parameters)], dim=1, out=gradient)
-        # The kernel of torch.optim.AdamW. That class imports the compiler: 1.5 s and 100 MB a process.
-        steps = [torch.tensor(step + 1.0)] * len(stack)
-        torch.ops.aten._fused_adamw_(*by_site, [], steps, lr=rate, weight_decay=recipe.weight_decay, **_ADAM)
+        _adamw(weights, gradients, means, squares, [], steps_taken, lr=rate, weight_decay=recipe.weight_decay)
     deltas: Weights = stack.numpy() - plan.weights
     return deltas
 

@@ -6,6 +6,7 @@ simulation share every matrix product; a real site is a stack of one.
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Annotated
 
@@ -16,8 +17,8 @@ from numpy.typing import NDArray
 
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.schema import UNAVAILABLE, VECTOR, Matrix
-from fedids.sidecar.model.classes import CLASSES, KDD_CLASSES
-from fedids.training.data.rows import Rows
+from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES, KDD_CLASSES, FlowClass
+from fedids.training.data.rows import Labels, Rows
 
 Weights = NDArray[np.float32]
 
@@ -35,18 +36,34 @@ _SCALES = {
 }
 
 _Width = Annotated[int, msgspec.Meta(ge=1, le=1024)]
+Hidden = Annotated[tuple[_Width, ...], msgspec.Meta(min_length=1, max_length=6)]
+
+
+class UnknownName(ValueError):
+    """A column or a class of a later release."""
 
 
 class Architecture(msgspec.Struct, frozen=True):
-    hidden: Annotated[tuple[_Width, ...], msgspec.Meta(min_length=1, max_length=6)] = (64, 32)
-    context: bool = True  # Whether it takes the second input.
-    classes: Annotated[int, msgspec.Meta(ge=len(KDD_CLASSES), le=len(CLASSES))] = len(CLASSES)
+    hidden: Hidden = (64, 32)
+    context: tuple[str, ...] = CONTEXT  # The columns of the second input, if it takes one.
+    classes: tuple[str, ...] = tuple(CLASS_INDEX)  # The class of each output.
     all_columns: bool = False  # Whether it sees the columns that flow records cannot give.
+
+    def __post_init__(self) -> None:
+        for noun, names, known in ("column", self.context, CONTEXT), ("class", self.classes, CLASS_INDEX):
+            if unknown := set(names) - set(known):
+                raise UnknownName(
+                    f"it has the {noun} {min(unknown)[:60]!r}, which this fedids lacks; upgrade fedids"
+                )
+            if len(set(names)) < len(names):
+                raise ValueError(f"it names a {noun} twice")
+        if "normal" not in self.classes or len(self.classes) < 2:
+            raise ValueError("it needs the class `normal` and an attack")
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
         """Inputs and outputs of each layer."""
-        return list(pairwise((len(VECTOR) + self.context * len(CONTEXT), *self.hidden, self.classes)))
+        return list(pairwise((len(VECTOR) + len(self.context), *self.hidden, len(self.classes))))
 
     @property
     def size(self) -> int:
@@ -56,11 +73,27 @@ class Architecture(msgspec.Struct, frozen=True):
     def scales(self) -> Weights:
         """The factor for each input, after log1p; 0 masks a column."""
         scales = _SCALES if self.all_columns else _SCALES | dict.fromkeys(UNAVAILABLE, 0.0)
-        factors = [scales.get(name, 1.0) for name in VECTOR] + [1.0] * (self.context * len(CONTEXT))
-        return np.array(factors, np.float32)
+        return np.array([scales.get(name, 1.0) for name in VECTOR] + [1.0] * len(self.context), np.float32)
+
+    @property
+    def labels(self) -> Labels:
+        """For each output, its index in CLASSES."""
+        return np.array([CLASS_INDEX[name] for name in self.classes])
+
+    @property
+    def outputs(self) -> Labels:
+        """For each of CLASSES, the output that learns it: its own, or else that of the most alike attack."""
+        own = [CLASSES[label] for label in self.labels]
+
+        def likeness(wanted: FlowClass, other: FlowClass) -> tuple[bool, ...]:
+            same = other == wanted, other.label == wanted.label, other.family == wanted.family
+            return *same, other.family != "normal"
+
+        return np.array([own.index(max(own, key=partial(likeness, wanted))) for wanted in CLASSES])
 
 
-KDD_ARCHITECTURE = Architecture(context=False, classes=len(KDD_CLASSES))  # 122-64-32-23, for NSL-KDD.
+# 122-64-32-23, as published for NSL-KDD.
+KDD_ARCHITECTURE = Architecture(context=(), classes=tuple(c.name for c in KDD_CLASSES))
 
 
 def random_stream(*key: int | str) -> np.random.Generator:
@@ -80,7 +113,8 @@ def initial_weights(architecture: Architecture, seed: int) -> Weights:
 
 
 def scaled_inputs(architecture: Architecture, rows: Rows) -> Matrix:
-    inputs = np.hstack([rows.vector, rows.context] if architecture.context else [rows.vector])
+    columns = [CONTEXT.index(name) for name in architecture.context]
+    inputs = np.hstack([rows.vector, rows.context.take(columns, axis=1)])
     inputs[:, :LOGGED] = np.log1p(inputs[:, :LOGGED])
     inputs *= architecture.scales
     return inputs
@@ -111,6 +145,7 @@ def stacked_logits(architecture: Architecture, stack: Matrix, inputs: Matrix) ->
 
 
 def probabilities(architecture: Architecture, weights: Weights, rows: Rows) -> Matrix:
+    """Of the architecture's own classes."""
     return (
         stacked_logits(architecture, weights[None], scaled_inputs(architecture, rows))[0].softmax(1).numpy()
     )

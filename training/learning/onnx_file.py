@@ -10,7 +10,6 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
 from fedids.sidecar.base.errors import InputError
-from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.schema import VECTOR
 from fedids.sidecar.model.classes import CLASSES
 from fedids.sidecar.model.metadata import (
@@ -23,15 +22,23 @@ from fedids.sidecar.model.metadata import (
     info_text,
     read_info,
 )
-from fedids.training.learning.network import LOGGED, Architecture, Weights, layers
+from fedids.training.learning.growth import current, grown_weights
+from fedids.training.learning.network import LOGGED, Architecture, Hidden, Weights, layers
 
 _OPSET, _IR_VERSION = 17, 8
+
+
+class _Layers(msgspec.Struct, frozen=True):
+    """What the rest of a model's metadata does not say of its architecture."""
+
+    hidden: Hidden
+    all_columns: bool
 
 
 class Trained(msgspec.Struct, frozen=True):
     architecture: Architecture
     weights: Weights
-    info: ModelInfo
+    info: ModelInfo  # As the file has it.
 
 
 def export(
@@ -44,10 +51,13 @@ def export(
     """The whole model as one file. The same arguments give the same bytes."""
     info = ModelInfo(
         name=name,
-        classes=CLASSES[: architecture.classes],
-        context=CONTEXT if architecture.context else (),
+        classes=tuple(CLASSES[label] for label in architecture.labels),
+        context=architecture.context,
         thresholds=thresholds or Thresholds(),
-        provenance={**(provenance or {}), "architecture": architecture},
+        provenance={
+            **(provenance or {}),
+            "architecture": _Layers(architecture.hidden, architecture.all_columns),
+        },
     )
     opsets = [helper.make_opsetid("", _OPSET)]
     model = helper.make_model(
@@ -58,11 +68,15 @@ def export(
 
 
 def read_model(content: bytes) -> Trained:
-    """What `export` was given, so that training can go on from a model in service."""
+    """What `export` was given, grown to today's columns and classes, so that training can go on from it."""
     try:
         model = onnx.load_model_from_string(content)
         info = read_info({entry.key: entry.value for entry in model.metadata_props})
-        architecture = msgspec.convert(info.provenance["architecture"], Architecture)
+        if info.features != VECTOR:
+            raise ValueError("it does not take NSL-KDD's columns in their usual order")
+        shape = msgspec.convert(info.provenance["architecture"], _Layers)
+        classes = tuple(c.name for c in info.classes)
+        architecture = Architecture(shape.hidden, info.context, classes, shape.all_columns)
         stored = {tensor.name: np.frombuffer(tensor.raw_data, "<f4") for tensor in model.graph.initializer}
         parts = [stored[name] for name in _parameter_names(architecture)]
         scales = architecture.scales[:, None]
@@ -74,7 +88,7 @@ def read_model(content: bytes) -> Trained:
         raise InputError("cannot train from this model: fedids-train did not export it") from error
     except (DecodeError, ValueError) as error:
         raise InputError(f"cannot train from this model: {error}") from error
-    return Trained(architecture, weights, info)
+    return Trained(current(architecture), grown_weights(architecture, weights), info)
 
 
 def _parameter_names(architecture: Architecture) -> list[str]:
@@ -87,7 +101,9 @@ def _graph(architecture: Architecture, weights: Weights) -> onnx.GraphProto:
     parts[0] = parts[0] * architecture.scales[:, None]
     constants = dict(zip(_parameter_names(architecture), parts, strict=True))
     constants |= {"one": np.ones((), np.float32), "cut": np.array([LOGGED, len(VECTOR) - LOGGED], np.int64)}
-    inputs = {FEATURES_INPUT: len(VECTOR)} | ({CONTEXT_INPUT: len(CONTEXT)} if architecture.context else {})
+    inputs = {FEATURES_INPUT: len(VECTOR)}
+    if architecture.context:
+        inputs[CONTEXT_INPUT] = len(architecture.context)
     nodes = [
         helper.make_node("Split", [FEATURES_INPUT, "cut"], ["counts", "bounded"], axis=1),
         helper.make_node("Add", ["counts", "one"], ["shifted"]),
@@ -103,7 +119,7 @@ def _graph(architecture: Architecture, weights: Weights) -> onnx.GraphProto:
         nodes,
         "fedids",
         [_batch_of(name, width) for name, width in inputs.items()],
-        [_batch_of(OUTPUT, architecture.classes)],
+        [_batch_of(OUTPUT, len(architecture.classes))],
         [numpy_helper.from_array(array, name) for name, array in constants.items()],
     )
 

@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 
 from fedids.sidecar.features.schema import Matrix
-from fedids.training.learning.network import Weights
+from fedids.training.learning.growth import grown_update, grown_weights
+from fedids.training.learning.network import Architecture, Weights
 
 WINDOW = 10
 
@@ -35,12 +36,26 @@ class PastUpdate(msgspec.Struct, frozen=True):
     delta: Weights
     reference: Weights
 
+    def grown(self, old: Architecture) -> "PastUpdate":
+        return PastUpdate(
+            grown_weights(old, self.weights), grown_update(old, self.delta), grown_update(old, self.reference)
+        )
+
 
 class Predictor(msgspec.Struct):
     last: dict[str, PastUpdate] = {}
     aggregate: PastUpdate | None = None
     steps: list[Weights] = []  # Differences of the global weights.
     changes: list[Weights] = []  # Differences of the aggregate, with the sign of a gradient.
+
+    def grown(self, old: Architecture) -> "Predictor":
+        """The same past, for today's columns and classes."""
+        return Predictor(
+            {name: update.grown(old) for name, update in self.last.items()},
+            self.aggregate.grown(old) if self.aggregate else None,
+            [grown_update(old, step) for step in self.steps],
+            [grown_update(old, change) for change in self.changes],
+        )
 
     def residuals(self, weights: Weights, deltas: Mapping[str, Weights], hessian: bool) -> dict[str, Weights]:
         """Each update less its prediction, for the sites that have sent one before."""
@@ -53,9 +68,9 @@ class Predictor(msgspec.Struct):
             if hessian and self.steps:
                 if (key := last.weights.tobytes()) not in corrections:
                     moved = (weights - last.weights)[None]
-                    corrections[key] = hessian_products(np.array(self.steps), np.array(self.changes), moved)[
-                        0
-                    ]
+                    (corrections[key],) = hessian_products(
+                        np.array(self.steps), np.array(self.changes), moved
+                    )
                 result[name] += corrections[key]
         return result
 

@@ -1,4 +1,4 @@
-"""The rows that a federation trusts. The coordinator and every site make the same ones from its seed."""
+"""The reference set: generated rows that the coordinator and every site make alike from the seed."""
 
 from functools import lru_cache
 

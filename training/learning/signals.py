@@ -50,21 +50,20 @@ class Probes:
 
     def __init__(self, architecture: Architecture, reference_set: Site) -> None:
         chosen = reference_set.cumulative.searchsorted((np.arange(_PROBES) + 0.5) / _PROBES)
-        self._architecture, self._inputs, self._labels = (
-            architecture,
-            reference_set.inputs[chosen],
-            reference_set.labels[chosen],
-        )
+        self._architecture = architecture
+        self._inputs, self._labels = reference_set.inputs[chosen], reference_set.labels[chosen]
+        self._label_of, self._output_of = architecture.labels, architecture.outputs
 
     def scores(self, weights: Weights) -> Scores:
-        return score(self._labels, self._log_probabilities(weights[None])[0].argmax(axis=1))
+        return score(self._labels, self._label_of[self._log_probabilities(weights[None])[0].argmax(axis=1)])
 
     def trials(self, weights: Weights, deltas: Matrix, reference: Weights) -> list[Trial]:
         """The model with each update by itself."""
         logs = self._log_probabilities(np.vstack([weights, weights + reference, weights + deltas]))
-        verdicts, attacks = logs.argmax(axis=2), self._labels != NORMAL
-        losses = np.minimum(-logs[:, np.arange(_PROBES), self._labels], _MOST_LOSS)
-        found, plain = attacks & (verdicts[1] != NORMAL), attacks & (logs[1, :, NORMAL] < _UNSURE)
+        verdicts, attacks = self._label_of[logs.argmax(axis=2)], self._labels != NORMAL
+        losses = np.minimum(-logs[:, np.arange(_PROBES), self._output_of[self._labels]], _MOST_LOSS)
+        found = attacks & (verdicts[1] != NORMAL)
+        plain = attacks & (logs[1, :, self._output_of[NORMAL]] < _UNSURE)
         trials = []
         for own, rise in zip(verdicts[2:], losses[2:] - losses[0], strict=True):
             effect = Effect(

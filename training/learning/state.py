@@ -6,19 +6,20 @@ from typing import Annotated, Any, Self, TypeVar
 import msgspec
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import asdict, replace
 
-from fedids.sidecar.base.atomic import replacing
-from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.stored import Damaged, Document, Encoding, Format, TooNew
 from fedids.sidecar.model.metadata import Thresholds
 from fedids.training.learning.choices import Aggregator, PoisonDetector
+from fedids.training.learning.growth import current, grown_weights
 from fedids.training.learning.local import Recipe
-from fedids.training.learning.network import Architecture, Weights, initial_weights
+from fedids.training.learning.migrations import settings_to_2
+from fedids.training.learning.network import Architecture, UnknownName, Weights, initial_weights
 from fedids.training.learning.prediction import Predictor
 from fedids.training.learning.scores import Scores
 from fedids.training.learning.signals import Signals
 from fedids.training.learning.weighting import Participation
 
-FORMAT = 1
 STATE_FILE = "state.msgpack"
 
 _Record = TypeVar("_Record")
@@ -27,7 +28,7 @@ _Record = TypeVar("_Record")
 class Settings(msgspec.Struct, frozen=True):
     architecture: Architecture = Architecture()
     recipe: Recipe = msgspec.field(default_factory=Recipe)
-    rounds: Annotated[int, Meta(ge=1)] = 60  # Of one training. Rounds that are undone do not count.
+    rounds: Annotated[int, Meta(ge=1)] = 60  # Of one training run, not counting undone ones.
     seed: int = 0
     aggregator: Aggregator = "fedavg"
     trim: Annotated[float, Meta(gt=0, lt=0.5)] = 0.2
@@ -78,11 +79,10 @@ class Rollback(msgspec.Struct, frozen=True):
 
 
 class State(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
     settings: Settings
     weights: Weights
     step: int = 0
-    goal: int  # The step at which this training ends.
+    goal: int  # The step at which this training run ends.
     rounds: list[Round] = []  # The latest ones.
     members: dict[str, Participation] = {}
     quarantined: dict[str, Removal] = {}
@@ -101,26 +101,40 @@ class State(msgspec.Struct, kw_only=True):
     def next_round(self) -> int:
         return self.rounds[-1].number + 1 if self.rounds else 1
 
+    def for_digest(self) -> Document:
+        """In the shape of format 1, because a simulation's folder has a stored digest of that."""
+        shape = self.settings.architecture
+        counted = asdict(shape) | {"context": bool(shape.context), "classes": len(shape.classes)}
+        settings = msgspec.to_builtins(self.settings) | {"architecture": counted}
+        return _FORMAT.to_document(self) | {"format": 1, "settings": settings}
+
     def save(self, path: Path) -> None:
-        with replacing(path, 0o600) as file:
-            file.write(pack(self))
+        _FORMAT.save(path, self)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        content = path.read_bytes()
+    def load(cls, path: Path) -> "State":
+        """With today's columns and classes, whichever it was saved with."""
         try:
-            if (version := unpack(content, _Version).format) > FORMAT:
-                raise InputError(f"{path} has format {version}, newer than this fedids reads; upgrade it")
-            state = unpack(content, cls)
-        except msgspec.DecodeError as error:
-            raise InputError(f"{path} is damaged: {error}") from error
-        if len(state.weights) != state.settings.architecture.size:
-            raise InputError(f"{path} was trained on other features than this fedids builds")
+            state = _FORMAT.decode(path.read_bytes(), path)
+            state._grow()
+        except Damaged as error:
+            # msgspec wraps what a record's own check raises.
+            if isinstance(unknown := getattr(error.__cause__, "__cause__", None), UnknownName):
+                raise TooNew(f"{path}: {unknown}") from error
+            raise
+        except ValueError as error:
+            raise Damaged(path, error, _FORMAT.remedy) from error
         return state
 
-
-class _Version(msgspec.Struct):
-    format: int
+    def _grow(self) -> None:
+        old = self.settings.architecture
+        self.settings = replace(self.settings, architecture=current(old))
+        self.weights = grown_weights(old, self.weights)
+        for member in self.members.values():
+            member.before = grown_weights(old, member.before)
+        if self.rollback:
+            self.rollback = replace(self.rollback, weights=grown_weights(old, self.rollback.weights))
+        self.predictor = self.predictor.grown(old)
 
 
 def pack(record: Any) -> bytes:
@@ -132,4 +146,14 @@ def pack(record: Any) -> bytes:
 
 def unpack(content: bytes, kind: type[_Record]) -> _Record:
     """Raises msgspec.DecodeError unless the content is such a record, within its bounds."""
-    return msgspec.msgpack.decode(content, type=kind, dec_hook=lambda _, raw: np.frombuffer(raw, "<f4"))
+    return msgspec.msgpack.decode(content, type=kind, dec_hook=_as_weights)
+
+
+def _as_weights(_: type, raw: bytes) -> Weights:
+    return np.frombuffer(raw, "<f4")
+
+
+_MESSAGEPACK = Encoding(
+    msgspec.msgpack.decode, lambda document, file: file.write(pack(document)), {"dec_hook": _as_weights}
+)
+_FORMAT = Format(State, encoding=_MESSAGEPACK, mode=0o600, migrations=(settings_to_2,))

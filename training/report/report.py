@@ -15,6 +15,7 @@ from fedids.sidecar.base.stored import READABLE_JSON, Format
 from fedids.sidecar.base.text import counted, printable
 from fedids.sidecar.model.classes import CLASSES, FAMILIES
 from fedids.training.data.rows import Labels
+from fedids.training.learning.migrations import settings_to_2
 from fedids.training.learning.scores import ClassScore, Scores, class_scores, confusion, family_confusion
 from fedids.training.learning.state import Removal, Round, Settings, State
 from fedids.training.report import charts
@@ -106,7 +107,7 @@ class Report(msgspec.Struct, kw_only=True):
             file.write(render(self).encode())
 
 
-FORMAT = Format(Report, "run the simulation again", READABLE_JSON, 0o644)
+FORMAT = Format(Report, "run the simulation again", READABLE_JSON, 0o644, (settings_to_2,))
 
 
 def render(report: Report, refresh_seconds: int = 0) -> str:

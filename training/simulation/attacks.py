@@ -42,7 +42,8 @@ def poisoned_site(kind: AttackKind, honest: Site, rows: Rows, settings: Settings
     elif kind == "all-normal":
         rows = _all_normal(rows)
     elif kind == "label-flip":
-        rows = Rows(rows.vector, rows.context, (rows.labels + 1) % settings.architecture.classes)
+        next_class = np.roll(settings.architecture.labels, -1)[settings.architecture.outputs]
+        rows = Rows(rows.vector, rows.context, next_class[rows.labels])
     else:
         return honest
     site = Site.prepare(honest.name, rows, settings.architecture, settings.recipe, sample_weights)

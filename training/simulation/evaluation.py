@@ -16,9 +16,8 @@ class Examiner:
         self._inputs = scaled_inputs(architecture, test)
 
     def verdicts(self, weights: Weights) -> Labels:
-        likeliest: Labels = (
-            stacked_logits(self._architecture, weights[None], self._inputs)[0].numpy().argmax(1)
-        )
+        logits = stacked_logits(self._architecture, weights[None], self._inputs)[0]
+        likeliest: Labels = self._architecture.labels[logits.numpy().argmax(1)]
         return likeliest
 
     def scores(self, weights: Weights) -> Scores:

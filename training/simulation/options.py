@@ -68,7 +68,7 @@ def _starting_point(args: Namespace, data: Data) -> tuple[Settings, Weights | No
     if not path.is_file():
         raise InputError(f"{path} is not a model file")
     trained = read_model(path.read_bytes())
-    if any(rows.labels.max() >= trained.architecture.classes for rows in data.sites.values()):
+    if any(rows.counts().keys() - trained.architecture.classes for rows in data.sites.values()):
         raise InputError(f"the data has classes that {path} lacks; start from another model")
     settings = msgspec.structs.replace(fine_tuning(trained.architecture), thresholds=trained.info.thresholds)
     return settings, trained.weights

@@ -61,7 +61,7 @@ def simulate(start: State, data: Data, experiment: Experiment, folder: Path, ove
 
 
 def _identity(start: State, experiment: Experiment, data: Data, reference_set: Rows) -> str:
-    digest = hashlib.sha256(pack((start, experiment, list(data.sites))))
+    digest = hashlib.sha256(pack((start.for_digest(), experiment, list(data.sites))))
     for sample_weights in data.sample_weights.values():
         digest.update(sample_weights.tobytes())
     for part in (reference_set, *data.sites.values()):

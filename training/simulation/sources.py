@@ -8,7 +8,7 @@ from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.model.classes import NORMAL
 from fedids.training.data import nslkdd
 from fedids.training.data.rows import Rows
-from fedids.training.labels.dataset import DATASET_FILE, load_dataset
+from fedids.training.labels.dataset_file import DATASET_FILE, load_dataset
 from fedids.training.learning.network import random_stream
 from fedids.training.simulation.data import Data
 from fedids.training.simulation.split import hold_out, split

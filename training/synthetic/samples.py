@@ -14,7 +14,7 @@ from fedids.training.synthetic.random_generator import Ints, RandomGenerator
 from fedids.training.synthetic.scenes import Scene, actor_indices, small_scene
 from fedids.training.synthetic.sensor import live_batches
 
-# An attack's first flows look like anyone's. They are taught only once this count has reached this number.
+# An attack's first flows look like anyone's. They are used only once this count has reached this number.
 _EVIDENT_FROM = {
     "portsweep": ("pair_new_ports_10m", 6),
     "ipsweep": ("sweep_new_hosts_4h", 8),
@@ -22,11 +22,11 @@ _EVIDENT_FROM = {
 }
 _FLOOD_EVIDENT_FROM = ("dest_flows_10m", 15)
 _EARLY = 40  # About as many of an actor's first flows decide how soon it is found, or falsely accused.
-_INNOCENT = 3  # So few flows of any shape are a slip of the hand, and are taught as ordinary.
+_INNOCENT = 3  # So few flows of any shape are a slip of the hand, and are labelled ordinary.
 _LIVE_SHARE = 0.25
 
 
-def teachable(labels: Ints, context: Matrix, margin: float = 1.0) -> Mask:
+def has_evidence(labels: Ints, context: Matrix, margin: float = 1.0) -> Mask:
     """Ordinary flows, and attack flows with evidence in the windows. A negative label is unknown."""
     needs = [_EVIDENT_FROM.get(flow_class.name, _FLOOD_EVIDENT_FROM) for flow_class in CLASSES]
     columns = np.array([CONTEXT.index(column) for column, _ in needs])
@@ -38,17 +38,17 @@ def teachable(labels: Ints, context: Matrix, margin: float = 1.0) -> Mask:
 
 def samples(examples: Examples, per_actor: int, generator: RandomGenerator, margin: float = 1.0) -> Rows:
     """Up to `per_actor` flows of each actor, about half of them from its beginning."""
-    usable = np.flatnonzero(teachable(examples.strata, examples.context, margin))
-    role = actor_indices(examples.flows)[usable]
-    weights = 1 / (ranks(role, usable) + _EARLY) + 2 / (np.bincount(role)[role] + _EARLY)
+    usable = np.flatnonzero(has_evidence(examples.labels, examples.context, margin))
+    actor = actor_indices(examples.flows)[usable]
+    weights = 1 / (ranks(actor, usable) + _EARLY) + 2 / (np.bincount(actor)[actor] + _EARLY)
     chosen = np.zeros(len(examples.flows), bool)
-    chosen[usable[ranks(role, generator.rng.exponential(1 / weights)) < per_actor]] = True
-    return as_rows(examples.take(chosen))
+    chosen[usable[ranks(actor, generator.rng.exponential(1 / weights)) < per_actor]] = True
+    return examples.take(chosen).rows
 
 
 def scene_samples(scene: Scene, per_actor: int, generator: RandomGenerator) -> Rows:
     examples = all_examples(in_either_order(scene.flows, generator))
-    examples.strata[ranks(actor_indices(examples.flows), np.arange(len(scene.flows))) < _INNOCENT] = NORMAL
+    examples.labels[ranks(actor_indices(examples.flows), np.arange(len(scene.flows))) < _INNOCENT] = NORMAL
     return samples(examples, per_actor, generator)
 
 
@@ -63,10 +63,6 @@ def in_either_order(flows: Flows, generator: RandomGenerator) -> Iterable[Flows]
 
 def all_examples(batches: Iterable[Flows]) -> Examples:
     return joined(list(with_features(batches)))
-
-
-def as_rows(examples: Examples) -> Rows:
-    return Rows(examples.vector, examples.context, examples.strata.copy())
 
 
 def reference_rows(seed: int, count: int) -> Rows:

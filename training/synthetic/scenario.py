@@ -14,13 +14,13 @@ class Scenario(RandomGenerator):
         super().__init__(*seed)
         self.seconds = 60.0
         self.limit = 1000  # About the most flows that one actor may make.
-        self.reuse = 0.0  # How often an actor is played by a host that already has a part.
+        self.reuse = 0.0  # How often an actor gets a host that another actor has.
         self.ipv6 = False
-        self._actors: list[int] = []
+        self._used_hosts: list[int] = []
         self._next_inside = _LAN + 1
 
     def inside(self, size: int) -> Ints:
-        """Local hosts that have no part yet."""
+        """Local hosts that no actor has yet."""
         self._next_inside += size
         return np.arange(self._next_inside - size, self._next_inside) | self.ipv6 * IPV6
 
@@ -32,12 +32,12 @@ class Scenario(RandomGenerator):
 
     def host(self, other_than: int = 0) -> int:
         """One local host, which may be busy with other things too."""
-        if self._actors and self.chance(self.reuse):
-            known = self.pick(*self._actors[:12]) | self.ipv6 * IPV6
+        if self._used_hosts and self.chance(self.reuse):
+            known = self.pick(*self._used_hosts[:12]) | self.ipv6 * IPV6
             if known != other_than:
                 return known
         new = int(self.inside(1)[0])
-        self._actors.append(new & ~IPV6)
+        self._used_hosts.append(new & ~IPV6)
         return new
 
     def pair(self) -> tuple[int, int]:

@@ -62,7 +62,7 @@ ATTACKS: dict[Actor, float] = {
     guessing.login_guessing: 6,
     guessing.web_guessing: 1.7,
 }
-# Without their answers, these are sweeps and floods to any eye. Teaching otherwise would hide real ones.
+# Without their answers, these are sweeps and floods to any eye. Calling them clean would hide real ones.
 _NEED_ANSWERS = (
     clients.latency_checks,
     oddities.traceroute,
@@ -128,6 +128,6 @@ def _play(scenario: Scenario, actor: Actor) -> Draft:
 
 
 def _logged(actors: list[Actor], drafts: list[Draft], sensor: Sensor) -> Scene:
-    for role, draft in enumerate(drafts):
-        draft["flow_id"] = (role << 32) + 1 + np.arange(len(draft))
+    for index, draft in enumerate(drafts):
+        draft["flow_id"] = (index << 32) + 1 + np.arange(len(draft))
     return Scene(in_start_order(sensor.log(join(drafts))) if drafts else join([]), actors)

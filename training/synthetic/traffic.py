@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.eve.flows import APPS, FLOW, ICMP, PSH, TCP, UDP, Mask
-from fedids.sidecar.model.classes import CLASS_INDEX
+from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
 from fedids.training.synthetic.random_generator import Floats, Ints, RandomGenerator
 
 _IN_THE_MAKING = {"start": "f8", "src": "i8", "dest": "i8"}
@@ -47,7 +47,7 @@ class Traffic:
         self.flows: Draft = np.zeros(self.size, DRAFT)
         # The headers of a SYN and of later packets, on Linux, Windows, macOS and a small device.
         self.syn, self.header = generator.weighted({(60, 52): 6, (52, 40): 3, (64, 52): 1, (44, 40): 0.5})
-        self._set(1.0, start=times, src=src, dest=dest, dest_port=port)
+        self._set(1.0, start=times, src=src, dest=dest, dest_port=port, label=NORMAL)
         if generator.chance(0.5):
             self.from_port(generator.integers(generator.pick(32768, 32768, 49152, 1024), 65535, self.size))
         else:

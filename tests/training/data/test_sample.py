@@ -2,9 +2,8 @@ import numpy as np
 
 from fedids.sidecar.eve.flows import FLOW
 from fedids.sidecar.features.context import CONTEXT
-from fedids.sidecar.features.extractor import Extractor
 from fedids.sidecar.features.schema import VECTOR
-from fedids.training.data.sample import Examples, Sample, sample_rows
+from fedids.training.data.sample import Examples, Sample, with_features
 from support import records
 
 
@@ -16,7 +15,8 @@ def test_a_rare_stratum_is_kept_whole_and_a_common_one_is_sampled_evenly():
         vector, context = (np.zeros((5000, len(names)), np.float32) for names in (VECTOR, CONTEXT))
         vector[:, 0] = flows["start"]
         sample.add(
-            Examples(flows, vector, context), np.where(flows["start"] % 1000 == 7, 1, flows["start"] % 2 * -1)
+            Examples(flows, vector, context, np.zeros(5000, np.int64)),
+            np.where(flows["start"] % 1000 == 7, 1, flows["start"] % 2 * -1),
         )
     examples = sample.examples()
     assert sample.seen.tolist() == [50_000, 100]
@@ -26,9 +26,10 @@ def test_a_rare_stratum_is_kept_whole_and_a_common_one_is_sampled_evenly():
     assert quarters.min() > 430
 
 
-def test_flows_that_are_not_sampled_still_count_in_the_windows():
-    flows = records.columns(records.scan(ports=50))
-    flows["label"] = [-1] * 49 + [15]
-    rows = sample_rows([flows], per_class=10)
-    assert rows.labels.tolist() == [15]
-    assert (rows.context == Extractor().extract(flows).context[-1:]).all()
+def test_the_same_flows_give_the_same_sample_in_any_order():
+    (examples,) = with_features([records.columns(records.browsing())])
+    samples = [Sample([50]), Sample([50])]
+    for sample, order in zip(samples, (np.arange(300), np.arange(300)[::-1]), strict=True):
+        sample.add(examples.at(order), examples.strata)
+    first, second = (set(sample.examples().flows["flow_id"]) for sample in samples)
+    assert first == second and len(first) == 50

@@ -45,7 +45,7 @@ def judge(site, weights):
 
 def test_a_model_that_never_alerts_or_is_not_numbers_is_refused(folder):
     silent = START.weights.copy()
-    silent[-START.architecture.classes + NORMAL] += 1000
+    silent[-len(START.architecture.classes) + NORMAL] += 1000
     for weights in (silent, START.weights * np.nan):
         (folder / "standing.json").unlink(missing_ok=True)
         judgement = judge(Participant(folder, "lab", install=True), weights)

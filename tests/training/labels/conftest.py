@@ -10,9 +10,9 @@ from fedids.training.learning.onnx_file import export
 @pytest.fixture(scope="session")
 def flags_refusals(tmp_path_factory):
     """A model file that calls every refused connection a port scan, and all else ordinary."""
-    architecture = Architecture(hidden=(1,), context=False)
+    architecture = Architecture(hidden=(1,), context=())
     first = np.eye(len(VECTOR))[VECTOR.index("flag=REJ")]
-    classes = np.eye(architecture.classes)
+    classes = np.eye(len(architecture.classes))
     parts = [first, [0], 30 * classes[CLASS_INDEX["portsweep"]], 15 * classes[NORMAL]]
     path = tmp_path_factory.mktemp("model") / "refusals.onnx"
     path.write_bytes(export(architecture, np.concatenate(parts, dtype=np.float32), "refusals"))

@@ -9,7 +9,7 @@ import pytest
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.model.session import Model
-from fedids.training.labels.dataset import load_dataset
+from fedids.training.labels.dataset_file import load_dataset
 from fedids.training.labels.kinds import kind_name
 from fedids.training.labels.site_data import refresh
 from support import records
@@ -113,7 +113,7 @@ def test_the_narrowest_label_counts_and_a_signature_is_not_overruled_as_clean(si
     assert "No flow matches labels.csv, line 5:" in output
 
 
-def test_a_lone_flow_is_not_taught_as_an_attack(site):
+def test_a_lone_flow_is_not_trained_on_as_an_attack(site):
     site.log(guessing([5]))
     site.labels(f"password-guessing,{GUESSER}")
     assert "1 flow of attacks, from before there were enough" in site.dataset()
@@ -186,7 +186,7 @@ def test_refresh_picks_up_new_logs_and_keeps_labelled_flows_whose_log_is_gone(si
     assert site.kinds(GUESSER) == {"clean": 5}
 
 
-def test_an_error_leaves_the_stored_dataset_and_a_newer_format_is_refused(site):
+def test_an_error_leaves_the_stored_dataset_and_a_damaged_or_newer_one_is_never_replaced(site):
     site.dataset()
     path = site.folder / "dataset.json"
     before = path.read_bytes()
@@ -197,11 +197,21 @@ def test_an_error_leaves_the_stored_dataset_and_a_newer_format_is_refused(site):
     assert path.read_bytes() == before
 
     site.labels()
-    path.write_bytes(before[:500])
+    middle = before.index(b'"vector":"') + 200
+    for content, message in (
+        (before[:500], "damaged .* move it away"),
+        (before[:middle] + b"AAAAAAAA" + before[middle + 8 :], "damaged .* move it away"),
+        (before.replace(b'"kind":0', b'"kind":1', 1), "damaged .* move it away"),
+        (before.replace(b'"low_port"', b'"new_port"'), "'new_port', which this fedids lacks"),
+        (before.replace(b'"format":2', b'"format":99'), "format 99 is newer"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            site.refresh()
+        assert path.read_bytes() == content
+    assert "is newer" in site.command("dataset", code=2)
+    path.unlink()
     assert len(site.refresh().rows) == 400
-    path.write_bytes(before.replace(b'"format":1', b'"format":2'))
-    with pytest.raises(InputError, match="format 2 is newer"):
-        site.refresh()
 
 
 def test_neither_command_imports_torch(site):

@@ -91,9 +91,14 @@ def test_a_state_saved_in_any_round_goes_on_to_the_same_end(tmp_path):
 
 def test_a_newer_or_damaged_state_is_refused(tmp_path):
     state, path = coordinator().state, tmp_path / "state"
+    state.save(path)
+    saved = path.read_bytes()
+    stored = msgspec.msgpack.decode(saved)
     for content, message in (
-        (pack(msgspec.structs.replace(state, format=2)), "newer"),
-        (pack(state)[:99], "damaged"),
+        (pack(stored | {"format": 99}), "newer"),
+        (saved.replace(b"low_port", b"new_port"), "state: it has the column 'new_port'.*upgrade fedids$"),
+        (saved[:99], "damaged"),
+        (pack(stored | {"weights": stored["weights"][4:]}), "damaged .it has .* weights where"),
     ):
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):

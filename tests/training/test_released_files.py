@@ -1,0 +1,123 @@
+"""What the first release stored opens whole. EXPECTED is what that release read from the same files."""
+
+import hashlib
+import json
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.model.classes import CLASSES
+from fedids.sidecar.model.session import Model
+from fedids.training.data.released import CLASSES_1, CONTEXT_1
+from fedids.training.data.rows import columns_by_name
+from fedids.training.labels.counts import counts_table
+from fedids.training.labels.dataset_file import load_dataset
+from fedids.training.labels.labels_file import read_labels
+from fedids.training.labels.sources import Sources, remembered
+from fedids.training.learning.growth import grown_update
+from fedids.training.learning.history import History
+from fedids.training.learning.network import Architecture, probabilities
+from fedids.training.learning.onnx_file import read_model
+from fedids.training.learning.state import Settings, State, pack
+from fedids.training.report import report
+from support import records
+from support.programs import run
+from support.released_training import EXPECTED, FILES, run_folder, site_folder
+
+RELEASED = Architecture((4,), CONTEXT_1, CLASSES_1)
+# Where the released weights are among today's, so that these tests outlive new columns and classes.
+OLD_PLACES = np.argsort(grown_update(RELEASED, np.arange(1, RELEASED.size + 1, dtype="f4")))[-RELEASED.size :]
+
+
+def digest(array):
+    return hashlib.sha256(array.tobytes()).hexdigest()[:16]
+
+
+def weights_digest(weights):
+    return digest(weights[OLD_PLACES])
+
+
+def plain(record):
+    return json.loads(msgspec.json.encode(record, enc_hook=weights_digest))
+
+
+def without_architecture(document):
+    return document | {"format": None, "settings": document["settings"] | {"architecture": None}}
+
+
+def test_a_dataset_opens_whole(tmp_path):
+    dataset = load_dataset(site_folder(tmp_path))
+    flows, rows = dataset.examples.flows, dataset.rows
+    columns = {name: dataset.examples.strata if name == "tag" else flows[name] for name in EXPECTED["flows"]}
+    assert {name: digest(column) for name, column in columns.items()} == EXPECTED["flows"]
+    context = columns_by_name(rows.context, CONTEXT, CONTEXT_1)
+    assert [digest(array) for array in (rows.vector, context, dataset.is_held_out)] == EXPECTED["rows"]
+    assert rows.counts() == EXPECTED["classes"]
+    assert digest(dataset.sample_weights) == EXPECTED["sample_weights"]
+    summary = plain(dataset.summary)
+    for stratum in summary["strata"]:
+        stratum["kind"] = CLASSES_1.index(CLASSES[stratum["kind"]].name)
+    assert summary == EXPECTED["summary"] | {"dropped": 0}
+    assert counts_table(dataset) == EXPECTED["table"].splitlines()
+
+
+def test_sources_and_labels_open_whole(tmp_path):
+    assert remembered(site_folder(tmp_path)) == Sources(logs=("/srv/logs/eve.json",), allow=["192.0.2.1"])
+    assert [
+        (CLASSES[label.kind].name, str(label.source)) for label in read_labels(tmp_path / "labels.csv")
+    ] == [
+        ("portsweep", "10.0.0.215/32"),
+        ("guess_passwd", "fd00::a00:da/128"),
+    ]
+
+
+def test_labelled_flows_outlive_the_upgrade_and_the_old_file_is_kept(tmp_path):
+    folder = site_folder(tmp_path / "site")
+    (tmp_path / "eve.json").write_bytes(records.lines(records.browsing(10**5)))
+    done = run("fedids-train", "dataset", tmp_path / "eve.json", "--dir", folder, "--state-dir", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert load_dataset(folder).rows.counts() == EXPECTED["classes"] | {"normal": 300}
+    assert (folder / "dataset.json.v1.bak").read_bytes() == (FILES / "dataset.json").read_bytes()
+
+
+def test_a_state_opens_whole_and_is_kept_when_it_is_first_replaced(tmp_path):
+    path = run_folder(tmp_path) / "state.msgpack"
+    state = State.load(path)
+    assert without_architecture(plain(state)) == without_architecture(EXPECTED["state"])
+    assert state.settings.architecture == Architecture(hidden=(4,))
+    state.save(path)
+    assert pack(State.load(path)) == pack(state)
+    assert (tmp_path / "state.msgpack.v1.bak").read_bytes() == (FILES / "state.msgpack").read_bytes()
+
+
+def test_a_simulation_is_still_known_by_the_digest_of_its_start():
+    start = State.start(Settings(RELEASED), np.zeros(1, "f4"))
+    assert hashlib.sha256(pack(start.for_digest())).hexdigest() == EXPECTED["stamp"]
+
+
+def test_a_history_opens_whole(tmp_path):
+    history = History(run_folder(tmp_path))
+    assert plain(history.rounds()) == EXPECTED["rounds"]
+    assert [weights_digest(read_model(history.model(n)).weights) for n in (1, 2, 3)] == EXPECTED["models"]
+    compared = run("fedids-train", "history", tmp_path, "--compare", 1, 3).stdout.splitlines()
+    assert [line.split() for line in compared[:-1]] == [
+        line.split() for line in EXPECTED["comparison"].splitlines()[:-1]
+    ]
+
+
+def test_a_model_scores_alike_in_the_sidecar_and_in_training(tmp_path):
+    model, trained = Model(FILES / "model.onnx"), read_model((FILES / "model.onnx").read_bytes())
+    assert weights_digest(trained.weights) == EXPECTED["state"]["weights"]
+    rows = load_dataset(site_folder(tmp_path)).rows
+    in_training = probabilities(trained.architecture, trained.weights, rows)
+    in_training = columns_by_name(in_training, trained.architecture.classes, CLASSES_1)
+    assert np.allclose(model.score(rows.vector, rows.context), in_training, atol=1e-4)
+
+
+def test_a_report_opens_whole():
+    opened = report.FORMAT.load(FILES / "report.json")
+    stored = json.loads((FILES / "report.json").read_text())
+    assert without_architecture(plain(opened)) == without_architecture(stored)
+    assert opened.settings.architecture == RELEASED
+    assert "site-3" in report.render(opened)
