@@ -64,7 +64,7 @@ def write_log(path, seed, actors):
 
 def actors_alerted_on(scene, alerts):
     cited = np.isin(scene.flows["flow_id"], np.array([alert["flow_id"] for alert in alerts], np.uint64))
-    return [scene.actors[role] for role in set(actor_indices(scene.flows[cited]))]
+    return [scene.actors[index] for index in set(actor_indices(scene.flows[cited]))]
 
 
 def department(folder, seed, actor=None, kind=None):

@@ -18,9 +18,8 @@ class Data:
     test: Rows
     novel: NDArray[np.bool_] | None = None  # Test rows of attacks that have no class.
     kdd: bool = False
-    sample_weights: dict[str, SampleWeights] = field(
-        default_factory=dict
-    )  # Of sites that have their own sampler.
+    # Of sites that have their own sampler.
+    sample_weights: dict[str, SampleWeights] = field(default_factory=dict)
 
     def site(self, name: str, settings: Settings) -> Site:
         rows, sample_weights = self.sites[name], self.sample_weights.get(name)
@@ -28,6 +27,6 @@ class Data:
 
     def pooled(self, settings: Settings) -> Site:
         """All rows in one place."""
-        own = [sample_weights / sample_weights.mean() for sample_weights in self.sample_weights.values()]
+        own = [of_site / of_site.mean() for of_site in self.sample_weights.values()]
         rows, sample_weights = Rows.join(self.sites.values()), np.concatenate(own) if own else None
         return Site.prepare("central", rows, settings.architecture, settings.recipe, sample_weights)

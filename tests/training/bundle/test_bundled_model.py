@@ -25,8 +25,8 @@ def test_attacks_among_ordinary_traffic_are_found_in_their_family(model, order, 
         flows = network(seed, 900, 30, ATTACKS).flows
         hostile = flows[flows["label"] != NORMAL]
         truth = {
-            (role, CLASSES[label].family)
-            for role, label in zip(actor_indices(hostile), hostile["label"], strict=True)
+            (actor, CLASSES[label].family)
+            for actor, label in zip(actor_indices(hostile), hostile["label"], strict=True)
         }
         batches = [flows] if order == "scan" else live_batches(flows, RandomGenerator(seed), 200)
         blamed = {(incident.flow_id >> 32, incident.family) for incident in incidents(model, batches)}

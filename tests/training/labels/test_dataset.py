@@ -8,10 +8,15 @@ import pytest
 
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.eve import addresses
+from fedids.sidecar.model.classes import NORMAL
 from fedids.sidecar.model.session import Model
+from fedids.training.labels import build
+from fedids.training.labels.counts import counts_table
 from fedids.training.labels.dataset_file import load_dataset
 from fedids.training.labels.kinds import kind_name
 from fedids.training.labels.site_data import refresh
+from fedids.training.learning.network import Architecture
+from fedids.training.learning.onnx_file import export
 from support import records
 from support.programs import run
 
@@ -219,3 +224,85 @@ def test_neither_command_imports_torch(site):
     for imports in (site.dataset(env=env), site.command("label", "clean", "--source", SCANNER, env=env)):
         assert re.search(r"\| +numpy\n", imports)
         assert not re.search(r"\| +(torch|nvflare|onnx)\n", imports)
+
+
+LABEL = f"password-guessing,{GUESSER}"
+
+
+def with_its_log_gone(site):
+    """Gives the labelled flows in training."""
+    site.log(guessing())
+    site.labels(LABEL)
+    site.dataset()
+    site.log(records.browsing(10**5))
+    return trained(site.refresh())
+
+
+def trained(dataset):
+    labelled = dataset.examples.take(dataset.is_labelled)
+    return sorted(zip(labelled.flows["flow_id"], labelled.labels, map(bytes, labelled.context), strict=True))
+
+
+def test_labelled_flows_of_a_deleted_log_return_when_a_slip_in_the_labels_is_undone(site):
+    before = with_its_log_gone(site)
+    surroundings = load_dataset(site.folder).surroundings
+    assert len(before) > 70
+    for slip in (
+        lambda: site.labels(LABEL + "9"),
+        lambda: site.labels(f"port-scan,{GUESSER}"),
+        lambda: site.labels(f"clean,{GUESSER}"),
+        lambda: site.labels(LABEL, f"unsure,{GUESSER},10.0.0.22"),
+        site.labels,
+        (site.folder / "labels.csv").unlink,
+    ):
+        slip()
+        assert trained(site.refresh()) != before
+        site.log(records.browsing(2 * 10**5))
+        site.refresh()
+        site.labels(LABEL)
+        dataset = site.refresh()
+        assert trained(dataset) == before
+        assert not len(dataset.set_aside.flows)
+        assert np.array_equal(dataset.surroundings["flow_id"], surroundings["flow_id"])
+
+
+def test_labelled_flows_of_a_deleted_log_return_when_an_option_is_taken_back(site):
+    before = with_its_log_gone(site)
+    assert f"Set aside: {len(before)} labelled flows" in site.dataset("--allow", GUESSER)
+    assert site.kinds(GUESSER) == {}
+    assert "Set aside" not in site.dataset("--allow", "")
+    assert trained(load_dataset(site.folder)) == before
+
+
+def test_flows_of_a_confirmed_incident_outlast_a_model_that_does_not_flag_them(site):
+    site.log(records.scan(ports=100))
+    site.labels(f"port-scan,{SCANNER},,,,,0123456789ab")
+    site.dataset()
+    site.log(records.browsing(10**5))
+    shape, blind = Architecture(hidden=(1,)), site.logs.with_name("blind.onnx")
+    weights = np.zeros(shape.size, np.float32)
+    weights[NORMAL - len(shape.classes)] = 30
+    blind.write_bytes(export(shape, weights, "blind"))
+    assert not trained(refresh(site.folder, Model(blind)))
+    assert len(trained(site.refresh())) == 100
+
+
+def test_flows_that_too_wide_a_label_crowds_out_return_and_the_room_for_them_is_bounded(site, monkeypatch):
+    site.log(guessing())
+    site.labels(f"clean,{GUESSER}")
+    site.dataset()
+    before = trained(load_dataset(site.folder))
+    monkeypatch.setattr(build, "LABELLED_ROWS", 30 * 100)
+    monkeypatch.setattr(build, "SET_ASIDE_ROWS", 120)
+    site.log(records.browsing(10**5, count=2000))
+    site.labels("clean,,,,,2030-01-01 UTC")
+    assert site.refresh().set_aside.flows.size > len(before) / 2
+    site.labels(f"clean,{GUESSER}")
+    assert trained(site.refresh()) == before
+
+    site.labels()
+    dataset = site.refresh()
+    assert len(dataset.set_aside.flows) == 120
+    assert f"Deleted: {dataset.summary.dropped} flows" in counts_table(dataset)[-1]
+    site.labels(f"clean,{GUESSER}")
+    assert trained(site.refresh()) == before

@@ -56,3 +56,16 @@ def test_the_users_own_repository_is_left_alone(tmp_path, monkeypatch):
     list(rounds(running, sites(3)))
     History(tmp_path / "run").record(running.state)
     assert not git(tmp_path, "log", "--all")
+
+
+def test_a_round_states_its_format_and_one_from_a_later_release_is_refused(tmp_path):
+    history, running = History(tmp_path), coordinator(rounds=1)
+    list(rounds(running, sites(3)))
+    history.record(running.state)
+    message = git(history.repository, "log", "--format=%B").decode()
+    assert '{"format":1,' in message
+    identity = "-c", "user.name=fedids", "-c", "user.email=fedids@localhost"
+    later = message.replace('"format":1', '"format":2')
+    git(history.repository, *identity, "commit", "--amend", "--no-gpg-sign", "--message", later)
+    with pytest.raises(InputError, match="format 2 is newer"):
+        history.rounds()

@@ -26,11 +26,11 @@ def test_every_actor_makes_possible_flows_with_the_right_kind_of_label():
             packets, size = flows[f"pkts_{way}"].astype(int), flows[f"bytes_{way}"]
             assert (size >= 28 * packets).all() and ((size == 0) == (packets == 0)).all()
         assert len(np.unique(flows["flow_id"])) == len(flows)
-        assert {actors[role] for role in actor_indices(flows[flows["label"] != NORMAL])} == set(actors) & set(
-            ATTACKS
-        )
+        assert {actors[index] for index in actor_indices(flows[flows["label"] != NORMAL])} == set(
+            actors
+        ) & set(ATTACKS)
         played |= set(actors)
-        ipv6 |= {actors[role] for role in actor_indices(flows[addresses.is_ipv6(flows["src"])])}
+        ipv6 |= {actors[index] for index in actor_indices(flows[addresses.is_ipv6(flows["src"])])}
     assert played == set(ORDINARY) | set(ATTACKS)
     assert {scans.port_scan, floods.syn_flood} < ipv6
 
