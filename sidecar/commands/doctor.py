@@ -24,12 +24,15 @@ def main(args: argparse.Namespace) -> int:
     from fedids.sidecar.admin.check_log import check_log
     from fedids.sidecar.admin.check_service import check_service
     from fedids.sidecar.admin.check_suricata import check_suricata
+    from fedids.sidecar.eve.rotation import sensor_folders
 
     settings = config.from_arguments(args)
     account = Account.of_service(settings)
     failures = 0
     for finding in chain(
-        check_log(settings.eve, account), check_suricata(settings, account), check_service(settings, account)
+        *(check_log(folder / eve.name, account) for eve in settings.eve for folder in sensor_folders(eve)),
+        check_suricata(settings, account),
+        check_service(settings, account),
     ):
         print(printable(f"{finding.level:<6}{finding.subject:<11}{finding.text}"), flush=True)
         if finding.fix:

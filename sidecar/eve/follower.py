@@ -1,15 +1,15 @@
-"""Following every file of a log through rotation, handing out each whole line once."""
+"""Following every file of one folder's log through rotation, handing out each whole line once."""
 
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import copy
 from dataclasses import dataclass
-from pathlib import Path
 
+from fedids.sidecar.base.text import printable
 from fedids.sidecar.eve.log_file import LogFile, is_record
-from fedids.sidecar.eve.rotation import FileKind, Folder, SeenFile
+from fedids.sidecar.eve.rotation import FileKind, Folder, FoundFile, kind_of
 from fedids.sidecar.eve.stream import NO_LIMIT, ReadPosition, Replaced, Stream
 
 MAX_OPEN = 128
@@ -25,67 +25,111 @@ class Losses:
     truncations: int = 0
     lost_bytes: int = 0
     long_lines: int = 0
+    lost_files: int = 0  # Gone or damaged before they were read to their end.
+    last_lost: str = ""  # What became of the last of those.
+
+
+def file_clock() -> int:
+    """A time that no file written from now on is older than. The kernel stamps files by a coarse clock."""
+    return time.time_ns() - 50_000_000
 
 
 class Follower:
     def __init__(
-        self, pattern: Path, places: Iterable[ReadPosition] = (), until: list[ReadPosition] | None = None
+        self,
+        folder: Folder,
+        positions: Iterable[ReadPosition] = (),
+        since: int = 0,
+        losses: Losses | None = None,
+        until: list[ReadPosition] | None = None,
     ) -> None:
-        self._limits = None if until is None else {place.fingerprint: place.offset for place in until}
-        self._folder = Folder(pattern)
-        self.losses = Losses()
-        self.stale = True  # Something happened that calls for another `look`.
+        """`since` is the `file_clock` of the last look before the positions were taken."""
+        self.folder, self._since, self.losses = folder, since, losses or Losses()
+        self._limits = None if until is None else {p.fingerprint: p.offset for p in until}
+        self.most_open = MAX_OPEN
+        self.peers: Sequence[Follower] = ()  # Those of the other folders.
+        self.named = True  # The settings name this very folder, so its logs are not taken for copies.
+        self.needs_look = True
         self.truncation_due = False  # logrotate is copying a live file, and will then empty it.
-        self._streams = list(map(self._stream_at, places))
+        self.files: list[FoundFile] = []
+        self._streams = list(map(self._stream_at, positions))
         self._open: list[Stream] = []
         self._waiting: deque[Stream] = deque()
-        self._absences: dict[Stream, int] = {}
-        self._seen_files: list[SeenFile] = []
+        self._misses: dict[Stream, int] = {}
+        self._unclaimed: dict[int, FoundFile] = {}
+        self._damaged: Counter[FoundFile] = Counter()  # The looks in a row that found each unchanged.
+        # A log that was empty at the stop has no fingerprint to be found by.
+        self._was_empty = bool(since) and not any(stream.position.pending for stream in self._streams)
 
     @property
-    def unreadable(self) -> str:
-        return self._folder.problem
+    def has_log(self) -> bool:
+        return bool(self._open) or any(file.kind is FileKind.LIVE for file in self.files)
 
     @property
     def has_files_to_open(self) -> bool:
-        return bool(self._waiting) and len(self._open) >= MAX_OPEN
+        return bool(self._waiting) and len(self._open) >= self.most_open
 
     @property
     def problem(self) -> str:
         """Why there is no log to read, if there is none."""
-        if self._folder.problem or self._open or any(s.kind is FileKind.LIVE for s in self._seen_files):
-            return self.unreadable and f"Cannot read {self.unreadable}"
-        pattern = self._folder.pattern
-        similar = [
-            s.path.name for s in self._seen_files if s.kind is FileKind.OTHER and s.path.suffix == ".json"
+        if self.folder.problem:
+            return f"Cannot read {self.folder.problem}"
+        live = [file.path.name for file in self.files if file.kind is FileKind.LIVE]
+        missing = [
+            p for p in self.folder.patterns if all(kind_of(name, p) is not FileKind.LIVE for name in live)
         ]
+        # After a rename, the name is missing until Suricata next writes.
+        if not missing or any(not stream.live for stream in self._open):
+            return ""
+        similar = [file.path.name for file in self.unfollowed()]
         hint = f". To follow files such as {similar[-1]}, set eve to a pattern with *" if similar else ""
-        return f"{pattern} does not exist yet; waiting for Suricata to write it{hint}"
+        return f"{self.folder.path / missing[0]} does not exist yet; waiting for Suricata to write it{hint}"
 
-    def skip_history(self, from_start: bool) -> None:
-        """Pass over what is in the files that no saved place covers, except live ones if `from_start`."""
+    def unfollowed(self) -> list[FoundFile]:
+        """The files beside the log that look like logs too, and are neither part nor copy of it."""
+        known = {stream.position.fingerprint for stream in self._streams}
+        others = (file for file in self.files if file.kind is FileKind.OTHER and file.path.suffix == ".json")
+        return [file for file in others if file.fingerprint not in known]
+
+    def skip_history(self, from_start: bool, keep: Callable[[FoundFile], bool] = lambda _: False) -> None:
+        """Pass over what is in the files that no saved position covers, except live ones if `from_start`."""
         known = set(self._streams)
         self.look()
         for stream in set(self._streams) - known:
-            if stream.seen and not (from_start and stream.live) and stream.open(stream.seen):
+            found = stream.found
+            if found and not keep(found) and not (from_start and stream.live) and stream.open(found):
                 stream.skip_to_end()
                 stream.close()
+        self._note_pending()
 
     def look(self) -> None:
         """Work out which file holds which stream now."""
-        self.stale = False
-        self._seen_files = self._folder.look({stream.place.inode for stream in self._streams})
-        free = {seen.inode: seen for seen in self._seen_files}
-        inodes = set(free)
-        homeless = [stream for stream in self._streams if not self._claim_own_file(stream, free)]
-        for stream in reversed(homeless):
-            self._claim_copy(stream, free, truncated=stream.place.inode in inodes)
-        self._add_new(free.values())
-        self.truncation_due = any(map(self._is_fresh_copy, free.values()))
-        self._write_off([stream for stream in homeless if not stream.seen and not stream.file])
+        self.locate()
+        self.add_new()
+
+    def locate(self) -> None:
+        """The first half of a look: find the file of each known stream."""
+        self.needs_look = False
+        self._match_files()
+        missing = any(s.position.pending and not self._misses.get(s) for s in self._gone())
+        if missing or self._was_empty:
+            fingerprints = {stream.position.fingerprint for stream in self._streams}
+            if self.folder.find_olddir(fingerprints, self._was_empty):
+                self._match_files()
+        self._was_empty = False
+        # Whatever was rotated after a file that is still being read is not history, whatever the clock did.
+        unfinished = (s.found for s in self._streams if s.position.pending and not s.live)
+        self._since = min([self._since, *(found.modified for found in unfinished if found)])
+
+    def add_new(self) -> None:
+        """The second half: begin the files that no stream holds, and count what is lost."""
+        self._add_new(self._unclaimed.values())
+        self.truncation_due = any(map(self._is_fresh_copy, self._unclaimed.values()))
+        self._count_losses()
+        self._note_pending()
         self._open = [stream for stream in self._streams if stream.file]
-        unfinished = (stream for stream in self._streams if not (stream.place.finished or stream.file))
-        changed = {s: s.seen.modified for s in unfinished if s.seen and s.seen != s.drained}
+        unfinished = (stream for stream in self._streams if not (stream.position.finished or stream.file))
+        changed = {s: s.found.modified for s in unfinished if s.found and s.found != s.drained}
         self._waiting = deque(sorted(changed, key=changed.__getitem__))
 
     def read(self, size: int) -> bytes:
@@ -94,21 +138,22 @@ class Follower:
         ready = [stream for stream in self._open if stream.unread()]
         order = {stream: _urgency(stream) if len(ready) > 1 else (False, 0.0) for stream in ready}
         blocks = []
-        while order and size > 0 and not self.stale:
+        while order and size > 0 and not self.needs_look:
             stream = min(order, key=order.__getitem__)
             blocks.append(self._read(stream, TURN if len(order) > 1 else size))
             if len(order) == 1:
                 break
-            size -= len(blocks[-1]) or TURN
             if stream.unread():
+                size -= len(blocks[-1]) or TURN
                 order[stream] = _urgency(stream)
             else:
+                size -= len(blocks[-1])
                 del order[stream]
         return b"".join(blocks)
 
     def backlog(self) -> int:
         """The bytes that wait to be read."""
-        closed = (s.seen.size - s.place.offset for s in self._waiting if s.seen)
+        closed = (s.found.size - s.position.offset for s in self._waiting if s.found)
         return sum(max(0, count) for count in (*closed, *(stream.unread() for stream in self._open)))
 
     def lag(self) -> float:
@@ -116,78 +161,167 @@ class Follower:
         times = [stream.next_time() for stream in self._open if stream.unread() > 0]
         return max(0.0, time.time() - min(filter(None, times), default=time.time()))
 
-    def places(self) -> list[ReadPosition]:
+    def positions(self) -> list[ReadPosition]:
         """Where each stream stands. The logs are flushed, so a power cut leaves none shorter than that."""
         for stream in self._open:
             if stream.file:
                 stream.file.sync()
-        return [copy(stream.place) for stream in self._streams]
+        self._note_pending()
+        return [copy(stream.position) for stream in self._streams]
 
     def close(self) -> None:
         for stream in self._streams:
             stream.close()
 
-    def _stream_at(self, place: ReadPosition) -> Stream:
-        return Stream(place, NO_LIMIT if self._limits is None else self._limits.get(place.fingerprint, 0))
+    def _stream_at(self, position: ReadPosition) -> Stream:
+        return Stream(
+            position, NO_LIMIT if self._limits is None else self._limits.get(position.fingerprint, 0)
+        )
 
-    def _claim_own_file(self, stream: Stream, free: dict[int, SeenFile]) -> bool:
-        own = free.get(stream.place.inode)
-        if own and own.fingerprint == stream.place.fingerprint and stream not in self._absences:
-            stream.seen = free.pop(own.inode)
+    def _gone(self) -> list[Stream]:
+        return [stream for stream in self._streams if not stream.found and not stream.file]
+
+    def _match_files(self) -> None:
+        self.files = self.folder.look({stream.position.inode for stream in self._streams})
+        self._unclaimed = free = {found.inode: found for found in self.files}
+        inodes = set(free)
+        unmatched = [stream for stream in self._streams if not self._claim_own_file(stream, free)]
+        for stream in reversed(unmatched):
+            self._claim_copy(stream, free, truncated=stream.position.inode in inodes)
+
+    def _note_pending(self) -> None:
+        newest = max((file.modified for file in self.files if file.kind is FileKind.LIVE), default=0)
+        for stream in self._streams:
+            live = stream.found if stream.live else None
+            if live:
+                stream.position.name = printable(live.path.name)
+            # Of dated files, all of which the pattern names, only the latest are still written.
+            stream.note_pending(growing=live is not None and newest - live.modified < LINGER * 1e9)
+
+    def _claim_own_file(self, stream: Stream, free: dict[int, FoundFile]) -> bool:
+        own = free.get(stream.position.inode)
+        if own and own.fingerprint == stream.position.fingerprint and stream not in self._misses:
+            stream.found = free.pop(own.inode)
             return True
-        if own and own.kind is FileKind.LIVE and stream not in self._absences:
+        if own and (stream.file or own.kind is FileKind.LIVE) and stream not in self._misses:
             self._lose_to_truncation(stream)
-        stream.seen = None
+        stream.found = None
         return False
 
-    def _claim_copy(self, stream: Stream, free: dict[int, SeenFile], truncated: bool) -> None:
+    def _claim_copy(self, stream: Stream, free: dict[int, FoundFile], truncated: bool) -> None:
         if stream.unread():
             return  # Deleted or moved away, but still open: finish it first.
-        copies = [seen for seen in free.values() if seen.fingerprint == stream.place.fingerprint]
-        for seen in sorted(copies, key=_preference):
-            if seen.kind is FileKind.LIVE:
-                fits = stream.continues_in(seen) or (truncated and seen.inode != stream.place.inode)
+        copies = [found for found in free.values() if found.fingerprint == stream.position.fingerprint]
+        # Under another live name it may be an old copy, made by hand, that lacks the end.
+        for found in sorted(copies, key=lambda file: (_is_renamed(file, stream), _preference(file))):
+            if found.kind is FileKind.LIVE:
+                fits = stream.continues_in(found) or (truncated and found.inode != stream.position.inode)
             else:
-                shorter = seen.size < stream.place.offset
-                fits = not stream.file and (shorter or stream.continues_in(seen))
-            if fits and stream.open(seen):
-                self.losses.lost_bytes += stream.missed()
+                shorter = found.size < stream.position.offset
+                fits = not stream.file and (shorter or stream.continues_in(found))
+            if fits and stream.open(found):
+                if not found.compressed:  # Its length shows only at its end.
+                    self.losses.lost_bytes += stream.missed()
                 if stream.unread() < 0:  # We had read lines that came after the copy was made.
                     stream.skip_to_end()
-                del free[seen.inode]
-                self._absences.pop(stream, None)
+                del free[found.inode]
+                self._misses.pop(stream, None)
                 return
 
-    def _add_new(self, seen_files: Iterable[SeenFile]) -> None:
-        known = {stream.place.fingerprint for stream in self._streams}
-        # A file that begins like one being written is a copy of it in the making.
-        written = {s.place.fingerprint for s in self._streams if s.live or (s.file and not s.seen)}
-        for seen in sorted(seen_files, key=_preference):
-            taken = written if seen.kind is FileKind.LIVE else known
-            if seen.fingerprint and seen.kind is not FileKind.OTHER and seen.fingerprint not in taken:
-                stream = self._stream_at(ReadPosition(seen.fingerprint, seen.inode, size=seen.size))
-                stream.seen = seen
+    def _add_new(self, files: Iterable[FoundFile]) -> None:
+        candidates = [file for file in files if file.fingerprint and self._is_wanted(file)]
+        if not candidates:
+            return
+        known = {s.position.fingerprint: (peer, s) for peer in (*self.peers, self) for s in peer._streams}
+        for found in sorted(candidates, key=_preference):
+            if found.fingerprint not in known or not self._is_same_log(found, *known[found.fingerprint]):
+                stream = self._stream_at(ReadPosition(found.fingerprint, found.inode, pending=True))
+                stream.found, stream.position.size = found, 0 if found.compressed else found.size
                 self._streams.append(stream)
-                known.add(seen.fingerprint)
-                written.add(seen.fingerprint)
+                known[found.fingerprint] = self, stream
 
-    def _is_fresh_copy(self, seen: SeenFile) -> bool:
-        if seen.kind is not FileKind.ROTATED or abs(time.time() - seen.modified / 1e9) > LINGER:
+    def _is_wanted(self, file: FoundFile) -> bool:
+        if file.kind is not FileKind.ROTATED:
+            return file.kind is FileKind.LIVE
+        # The saved positions need not list old files of these sorts, which may come into view at any time.
+        unlisted = file.path.parent != self.folder.path or (file.compressed and file.path.suffix != ".gz")
+        return not unlisted or file.modified >= self._since
+
+    def _is_same_log(self, found: FoundFile, owner: "Follower", stream: Stream) -> bool:
+        """Judge a file that begins like a known stream. If it has outgrown that one's file, go on in it."""
+        if owner is not self and self.named and owner.named and found.inode != stream.position.inode:
             return False
-        return not seen.size or any(s.live and s.place.fingerprint == seen.fingerprint for s in self._open)
+        if found.kind is not FileKind.LIVE or (stream.file and not stream.found and owner is self):
+            return True
+        if owner is self and not stream.live and stream.position.name == printable(found.path.name):
+            return False  # The log was written anew, with the same first line.
+        held = stream.found
+        longer = found.size > held.size and stream.live if held else found.size >= stream.position.offset
+        if longer and stream.continues_in(found) and stream.open(found):
+            owner._streams.remove(stream)
+            owner._open = [other for other in owner._open if other is not stream]
+            owner._waiting = deque(other for other in owner._waiting if other is not stream)
+            self._streams.append(stream)
+        return True
 
-    def _write_off(self, gone: list[Stream]) -> None:
-        self._absences = {stream: self._absences.get(stream, 0) + 1 for stream in gone[-REMEMBERED:]}
+    def _is_fresh_copy(self, found: FoundFile) -> bool:
+        if found.kind is not FileKind.ROTATED or abs(time.time() - found.modified / 1e9) > LINGER:
+            return False
+        return not found.size or any(
+            s.live and s.position.fingerprint == found.fingerprint for s in self._open
+        )
+
+    def _count_losses(self) -> None:
+        gone = self._gone()
+        self._misses = {stream: self._misses.get(stream, 0) + 1 for stream in gone}
+        lost = []
         for stream in gone:
-            if self._absences.get(stream, GRACE) == GRACE:
-                self.losses.lost_bytes += stream.missed()
-        forgotten = set(gone[:-REMEMBERED])
+            if self._misses[stream] == GRACE and self._write_off(stream):
+                name = self.folder.path / (stream.position.name or self.folder.patterns[0])
+                lost.append(f"{name} was deleted, emptied or moved away before it was read to its end")
+        # A stream whose file has become unreadable is both gone and damaged, and counts once.
+        lost = max(lost, self._newly_damaged(), key=len)
+        if lost:
+            self.losses.lost_files += len(lost)
+            self.losses.last_lost = lost[-1]
+        present = {file.fingerprint for file in self.files}
+        forgotten = {
+            s
+            for s in gone[:-REMEMBERED]
+            if self._misses[s] >= GRACE and s.position.fingerprint not in present
+        }
         self._streams = [stream for stream in self._streams if stream not in forgotten]
+
+    def _newly_damaged(self) -> list[str]:
+        """A file that is being compressed looks damaged too, but it changes, or its original is beside it."""
+        cut = {s.found: s for s in self._streams if s.found and s.damaged and s.position.pending}
+        unreadable = [
+            file
+            for file in self._unclaimed.values()
+            if file.unreadable
+            and file.kind is FileKind.ROTATED
+            and file.modified >= self._since
+            and not (file.compressed and file.path.with_suffix("").exists())
+        ]
+        self._damaged = Counter({file: self._damaged[file] + 1 for file in (*cut, *unreadable)})
+        settled = [file for file, looks in self._damaged.items() if looks == GRACE]
+        for file in cut.keys() & settled:
+            self._write_off(cut[file])
+        return [f"{file.path} is damaged or unreadable, and was not read to its end" for file in settled]
+
+    def _write_off(self, stream: Stream) -> bool:
+        """Whether it may have held lines that were never read."""
+        missed, pending = stream.missed(), stream.position.pending
+        self.losses.lost_bytes += missed
+        stream.position.pending = False
+        return pending or missed > 0
 
     def _lose_to_truncation(self, stream: Stream) -> None:
         self.losses.truncations += 1
-        self._absences[stream] = 0
-        stream.seen = None
+        self._misses[stream] = 0
+        if stream.file:  # It was watched to the last, so `missed` tells what is lost.
+            stream.position.pending = False
+        stream.found = None
         stream.close()
 
     def _open_waiting(self) -> None:
@@ -196,49 +330,56 @@ class Follower:
         for stream in self._open:
             expired = not stream.live and time.monotonic() - stream.last_read > LINGER
             if (crowded or expired) and not stream.unread():
-                stream.drained = stream.seen
+                stream.drained = stream.found
                 stream.close()
         self._open = [stream for stream in self._open if stream.file]
-        while self._waiting and len(self._open) < MAX_OPEN:
+        while self._waiting and len(self._open) < self.most_open:
             stream = self._waiting.popleft()
-            if stream.seen and stream.open(stream.seen):
+            if stream.found and stream.open(stream.found):
                 self._open.append(stream)
 
     def _read(self, stream: Stream, size: int) -> bytes:
-        beginning = not stream.place.mark_length
+        beginning = not stream.position.mark_length
         try:
             lines = stream.read(size)
         except Replaced:
             self._lose_to_truncation(stream)
-            self.stale = True
+            self.needs_look = True
             return b""
         self.losses.long_lines += stream.long_lines
         stream.long_lines = 0
+        if stream.position.finished:
+            self.losses.lost_bytes += stream.missed()
         return self._rejoined(stream, lines) if beginning and lines else lines
 
     def _rejoined(self, stream: Stream, lines: bytes) -> bytes:
         """A rotation can fall in the middle of a line, whose first half then ends the file before."""
         first = lines[: lines.index(b"\n")]
         whole = is_record(first[first.find(b"{") :])  # It may have a syslog prefix.
-        if not whole and (path := self._folder.before(stream.place.fingerprint)):
+        if not whole and (path := self.folder.before(stream.position.fingerprint)):
             with suppress(OSError), closing(LogFile(path)) as file:
                 if is_record((half := file.unfinished_line()[1]) + first):
                     return half + lines
         return lines
 
 
-def lines_between(pattern: Path, first: list[ReadPosition], last: list[ReadPosition]) -> Iterator[bytes]:
+def lines_between(folder: Folder, first: list[ReadPosition], last: list[ReadPosition]) -> Iterator[bytes]:
     """Read a stretch of the log again, as far as its files still exist."""
-    with closing(Follower(pattern, first, until=last)) as follower:
-        while follower.stale or follower.backlog() or follower.has_files_to_open:
-            if follower.stale:
+    with closing(Follower(folder, first, until=last)) as follower:
+        while follower.needs_look or follower.backlog() or follower.has_files_to_open:
+            if follower.needs_look:
                 follower.look()
             yield follower.read(_REPLAY_BYTES)
 
 
-def _preference(seen: SeenFile) -> tuple[FileKind, bool, int]:
+def _preference(found: FoundFile) -> tuple[FileKind, bool, int]:
     """Among files with the same beginning: the original, else an uncompressed copy, else the longest."""
-    return seen.kind, seen.path.suffix == ".gz", -seen.size
+    return found.kind, found.compressed, -found.size
+
+
+def _is_renamed(found: FoundFile, stream: Stream) -> bool:
+    """Whether this is a live file with another name than the stream's had."""
+    return found.kind is FileKind.LIVE and printable(found.path.name) != stream.position.name
 
 
 def _urgency(stream: Stream) -> tuple[bool, float]:

@@ -1,18 +1,21 @@
-"""One open log file, plain or gzipped, known by its first record instead of its name."""
+"""One open log file, plain or compressed, known by its first record instead of its name."""
 
-import gzip
 import hashlib
 import os
 import zlib
 from contextlib import suppress
+from io import BufferedReader
 from pathlib import Path
 
 import msgspec
 
+from fedids.sidecar.eve.compressed import SUFFIXES, DamagedArchive, decompressed
 from fedids.sidecar.eve.decoder import MAX_LINE
 
 HEAD_BYTES = 4096
 _STEP = 1 << 16
+_SEEK_BYTES = 4 << 20  # Unpacked in one go on the way to an offset.
+_USUAL_RATIO = 10
 
 
 def is_record(line: bytes) -> bool:
@@ -24,14 +27,42 @@ def is_record(line: bytes) -> bool:
     return True
 
 
+class _Unpacked:
+    """A compressed file's content by offset. Going back unpacks it again, so the last piece is kept."""
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file = file
+        self._rewind()
+
+    def _rewind(self) -> None:
+        self._file.seek(0)
+        self._content = decompressed(self._file)
+        self._piece, self.offset = bytearray(), 0
+        self.ended = self.damaged = False
+
+    def read(self, offset: int, size: int) -> bytes:
+        if offset < self.offset:
+            self._rewind()
+        while True:
+            passed = min(offset - self.offset, len(self._piece))
+            del self._piece[:passed]
+            self.offset += passed
+            if self.ended or self.offset + len(self._piece) >= offset + size:
+                return bytes(self._piece[:size])
+            try:
+                more = self._content.read1(_STEP)
+            except DamagedArchive:  # Or still being written.
+                more, self.damaged = b"", True
+            self._piece += more
+            self.ended = not more
+
+
 class LogFile:
     def __init__(self, path: Path) -> None:
-        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+        self._file = open(path, "rb")  # noqa: SIM115
         try:
             self.inode = os.fstat(self._file.fileno()).st_ino
-            self._gzip = gzip.GzipFile(fileobj=self._file) if path.suffix == ".gz" else None
-            self._unpacked, self._unpacked_at = b"", 0
-            self.exhausted = False  # A gzipped file was read to its proper end.
+            self._unpacked = _Unpacked(self._file) if path.suffix in SUFFIXES else None
             self.start = self._first_byte()
             self._head = _head_of(self.read(self.start, HEAD_BYTES))
         except OSError:
@@ -42,7 +73,12 @@ class LogFile:
 
     @property
     def compressed(self) -> bool:
-        return self._gzip is not None
+        return self._unpacked is not None
+
+    @property
+    def damaged(self) -> bool:
+        """Whether reading has come to compressed data that is cut short or corrupt."""
+        return self._unpacked is not None and self._unpacked.damaged
 
     def close(self) -> None:
         self._file.close()
@@ -52,45 +88,51 @@ class LogFile:
             os.fdatasync(self._file.fileno())
 
     def bytes_after(self, offset: int) -> int:
-        """Negative if the file is shorter. gzip records a size only modulo 4 GiB."""
+        """Negative if the file is shorter. For a compressed file it is a guess, and never small."""
         size = os.fstat(self._file.fileno()).st_size
-        if self._gzip is None:
+        if self._unpacked is None:
             return size - offset
-        return (int.from_bytes(os.pread(self._file.fileno(), 4, max(0, size - 4)), "little") - offset) % 2**32
+        return max(_SEEK_BYTES // 16, (size - self._file.tell()) * _USUAL_RATIO)
 
     def read(self, offset: int, size: int) -> bytes:
-        if self._gzip is None:
+        if self._unpacked is None:
             return os.pread(self._file.fileno(), size, offset)
-        # Going back in a gzip stream means unpacking it again, so the last piece is kept.
-        try:
-            if not 0 <= offset - self._unpacked_at <= len(self._unpacked):
-                self._gzip.seek(offset)
-                self._unpacked, self._unpacked_at = b"", offset
-            kept = self._unpacked[offset - self._unpacked_at :]
-            self._unpacked, self._unpacked_at = kept + self._gzip.read(max(0, size - len(kept))), offset
-        except (EOFError, zlib.error, gzip.BadGzipFile):  # Still being written, or damaged.
-            return b""
-        self.exhausted = len(self._unpacked) < size
-        return self._unpacked[:size]
+        return self._unpacked.read(offset, size)
+
+    def approach(self, offset: int) -> bool:
+        """Whether reading there is quick now. Deep in a compressed file, that takes many calls."""
+        if self._unpacked is None or self._unpacked.ended or offset - self._unpacked.offset <= _SEEK_BYTES:
+            return True
+        self._unpacked.read(self._unpacked.offset + _SEEK_BYTES, 0)
+        return False
+
+    def tail(self, size: int) -> tuple[int, bytes]:
+        """The offset of the last `size` bytes, and those."""
+        if self._unpacked is None:
+            offset = max(self.start, self.bytes_after(0) - size)
+            return offset, self.read(offset, size)
+        offset = self.start
+        while len(last := self.read(offset, 2 * size)) == 2 * size:
+            offset += size
+        return offset + max(0, len(last) - size), last[-size:]
 
     def holds(self, offset: int, length: int, checksum: int) -> bool:
         """Whether the file still begins as it did, and has bytes with this checksum before `offset`."""
-        if self._gzip is not None:
+        if self._unpacked is not None:
             return True
         before = self.read(offset - length, length)
         return zlib.crc32(before) == checksum and self.read(self.start, len(self._head)) == self._head
 
     def unfinished_line(self) -> tuple[int, bytes]:
         """Where the last whole line ends, and what follows it."""
-        offset = max(self.start, self.bytes_after(0) - MAX_LINE)
-        rest = self.read(offset, MAX_LINE)
+        offset, rest = self.tail(MAX_LINE)
         cut = rest.rfind(b"\n") + 1
         return offset + cut, rest[cut:]
 
     def _first_byte(self) -> int:
         """With `append: no`, truncation leaves a hole as long as the old log in front of the new."""
         offset = 0
-        if self._gzip is None:
+        if self._unpacked is None:
             with suppress(OSError):
                 offset = os.lseek(self._file.fileno(), 0, os.SEEK_DATA)
         size = HEAD_BYTES

@@ -73,5 +73,5 @@ def _newest_lines(alerts: Path, size: int) -> set[bytes]:
     lines = set()
     for path in [*rotation.files(alerts, rotation.FileKind.ROTATED)[-1:], *rotation.matching(alerts)]:
         with suppress(OSError), closing(LogFile(path)) as file:
-            lines.update(file.read(max(0, file.bytes_after(0) - size), size).splitlines(keepends=True))
+            lines.update(file.tail(size)[1].splitlines(keepends=True))
     return lines

@@ -1,4 +1,4 @@
-"""The saved state: parts of the pipeline, each with the place in the log at which it was saved.
+"""The saved state: parts of the pipeline, each with the position in the logs at which it was saved.
 
 The checkpoint is small, holds the incidents, and is saved before every alert. The windows take megabytes
 and are saved seldom, to spare a firewall's flash disk. After a crash they are brought up to the
@@ -15,8 +15,7 @@ from fedids.sidecar.base.arrays import Arrays, archive, as_array, from_array
 from fedids.sidecar.base.stored import Damaged, Format
 from fedids.sidecar.detect.detector import Settings
 from fedids.sidecar.detect.pipeline import Pipeline, SavedIncidents
-from fedids.sidecar.eve.follower import lines_between
-from fedids.sidecar.eve.stream import ReadPosition
+from fedids.sidecar.eve.sensors import SavedLogs, replay
 from fedids.sidecar.service.migrations import checkpoint_to_2, position_to_2, windows_to_2
 
 log = logging.getLogger(__name__)
@@ -27,8 +26,7 @@ _MOST_REPLAYED = 2_000_000  # If the windows could not be saved for long, the st
 
 class Position(msgspec.Struct, kw_only=True):
     serial: str  # Ties the outbox to this checkpoint.
-    pattern: str
-    places: list[ReadPosition]
+    logs: SavedLogs
     refused_logins: dict[int, int]
 
 
@@ -72,6 +70,8 @@ def load(state_dir: Path, settings: Settings) -> tuple[Position | None, Pipeline
         )
     if not saved:
         return None, Pipeline(settings)
+    logs = saved.position.logs
+    logs.looked_at = logs.looked_at or path.stat().st_mtime_ns  # Format 1 did not record it.
     pipeline = _windows_at(saved.position, state_dir / WINDOWS, settings)
     pipeline.restore_incidents(saved.incidents)
     return saved.position, pipeline
@@ -97,8 +97,8 @@ def _windows_at(position: Position, path: Path, settings: Settings) -> Pipeline:
     if (earlier := windows.position).serial != position.serial:
         decoder = pipeline.new_decoder()
         decoder.logins.waiting = earlier.refused_logins
-        for lines in lines_between(Path(position.pattern), earlier.places, position.places):
-            pipeline.process(decoder.decode(lines))  # What it reports was reported before the crash.
+        for sensor, lines in replay(earlier.logs, position.logs):
+            pipeline.process(decoder.decode(lines, sensor=sensor))  # Its reports were made before the crash.
             if decoder.flows > _MOST_REPLAYED:
                 break
     return pipeline

@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,7 @@ import msgspec
 
 from fedids.sidecar.base.addresses import parse_listener
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.eve.special_files import why_not_a_file, why_not_a_path
 from fedids.sidecar.model.classes import ATTACK_FAMILIES
 
 DEFAULT_FILE = Path("/etc/fedids/fedids.toml")
@@ -25,7 +27,7 @@ Seconds = Annotated[int, msgspec.Meta(ge=1, le=30 * 86400)]
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
-    eve: Path = Path("/var/log/suricata/eve.json")
+    eve: tuple[Path, ...] = (Path("/var/log/suricata/eve.json"),)
     from_start: bool = False
     alerts: Path = Path("/var/log/fedids/alerts.json")
     state_dir: Path = Path("/var/lib/fedids")
@@ -53,7 +55,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
 _FIELDS = {field.name: field for field in msgspec.structs.fields(Config)}
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "eve": {"metavar": "FILE", "help": "Suricata's log, or a quoted pattern such as 'eve*.json'"},
+    "eve": {
+        "metavar": "FILE",
+        "action": "append",
+        "help": "Suricata's log, or a quoted pattern such as 'eve*.json'; repeatable",
+    },
     "from_start": {
         "action": "store_const",
         "const": True,
@@ -88,7 +94,7 @@ def add_options(parser: argparse.ArgumentParser, *keys: str) -> None:
     for key in keys or _OPTIONS:
         option = dict(_OPTIONS[key])
         if default := _FIELDS[key].default:
-            option["help"] += f" (default: {default})"
+            option["help"] += f" (default: {default[0] if isinstance(default, tuple) else default})"
         parser.add_argument(_flag(key), **option)
 
 
@@ -159,13 +165,15 @@ def _convert(key: str, value: object, folder: Path, origin: str) -> Any:
     def to_path(_: type, text: object) -> Path:
         if not isinstance(text, str) or not text.strip() or "\0" in text:
             raise ValueError("expected a path in quotes")
+        if key == "eve" and (cause := why_not_a_path(text)):
+            raise InputError(f"{origin}: {cause}")
         path = folder / Path(text.strip()).expanduser()
         if re.search("[\ud800-\udfff]", str(path)):  # It could not be saved in the state.
             raise ValueError("the path is not UTF-8; rename it, or name a link to it")
         return path
 
     kind = _FIELDS[key].type
-    if isinstance(value, str) and kind == tuple[str, ...]:
+    if isinstance(value, str) and kind in (tuple[str, ...], tuple[Path, ...]):
         value = [value]
     if key == "metrics" and isinstance(value, int):
         value = "off" if value is False else str(value)
@@ -181,16 +189,27 @@ def _check(config: Config) -> None:
         raise ValueError(f"block: {unknown[0]!r} is not one of {', '.join(ATTACK_FAMILIES)}")
     if config.block and not config.socket:
         raise ValueError("block: blocking goes through Suricata, so set socket too")
-    if config.eve.name == "-":
-        raise ValueError("eve: the service follows a file; for a pipe, use `fedids scan -`")
-    if re.search(r"[*?]", str(config.eve.parent)):
-        raise ValueError("eve: only the file's name may be a pattern, not its folder")
-    for key, path in (("eve", config.eve), ("alerts", config.alerts)):
+    if not config.eve:
+        raise ValueError("eve: the list is empty; name Suricata's log")
+    for key, path in (*(("eve", eve) for eve in config.eve), ("alerts", config.alerts)):
         if os.path.isdir(path):
             raise ValueError(f"{key}: {path} is a folder; name the file, such as {path / key}.json")
-    alerts, eve = (Path(os.path.realpath(path)) for path in (config.alerts, config.eve))
+    for eve in config.eve:
+        _check_log(eve, config.alerts)
+
+
+def _check_log(eve: Path, alerts: Path) -> None:
+    if eve.name == "-":
+        raise ValueError("eve: the service follows a file; for a pipe, use `fedids scan -`")
+    if "**" in eve.parts:
+        raise ValueError("eve: ** is not supported; write one * for each level of folders")
+    with suppress(OSError):
+        if cause := why_not_a_file(eve.stat().st_mode):
+            raise ValueError(f"eve: cannot follow {eve}: {cause}")
+    alerts, eve = (Path(os.path.realpath(path)) for path in (alerts, eve))
+    beside = alerts.parent == eve.parent or alerts.match(str(eve.parent / "*"))
     names = (eve.name, f"{eve.name}[._-][0-9]*")  # The second is a rotated log's.
-    if alerts == eve or (alerts.parent == eve.parent and any(fnmatchcase(alerts.name, n) for n in names)):
+    if alerts == eve or (beside and any(fnmatchcase(alerts.name, name) for name in names)):
         raise ValueError(
             "alerts: it is one of the files that eve names; fedids never writes to Suricata's log"
         )

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 import msgspec
 
@@ -13,9 +14,9 @@ from fedids.sidecar.base.errors import Failure, InputError
 from fedids.sidecar.base.text import counted
 from fedids.sidecar.detect.detector import Settings
 from fedids.sidecar.detect.incident import Incident
-from fedids.sidecar.eve.batch import join_batches
+from fedids.sidecar.eve.batch import Batch, join_batches
 from fedids.sidecar.eve.blocks import BLOCK
-from fedids.sidecar.eve.follower import Follower
+from fedids.sidecar.eve.sensors import Sensors
 from fedids.sidecar.model.session import Model
 from fedids.sidecar.outputs.alert_record import to_line
 from fedids.sidecar.outputs.outbox import Outbox
@@ -54,15 +55,16 @@ class Service:
             config.state_dir, Settings(model, config.sensitivity, policy.allow, policy.home)
         )
         self._settings, self._decoder = self._pipeline.settings, self._pipeline.new_decoder()
-        self._rate_limited_log = RateLimitedLog(self._decoder, config.eve)
-        self._follower = Follower(config.eve, position.places if position else ())
+        self._eve = ", ".join(map(str, config.eve))
+        self._rate_limited_log = RateLimitedLog(self._decoder, self._eve)
+        self._sensors = Sensors(config.eve, position.logs if position else None)
         self._outputs = open_outputs(config, policy)
         self._metrics = Metrics(
-            self._decoder, self._pipeline, self._follower.losses, self._faults, self._outputs
+            self._decoder, self._pipeline, self._sensors.losses, self._faults, self._outputs
         )
         startup.serve_metrics(self._metrics, config)
         outbox = Outbox(config.state_dir, position.serial if position else None)
-        self._recorder = Recorder(config, outbox, self._follower, self._decoder, self._pipeline, self._faults)
+        self._recorder = Recorder(config, outbox, self._sensors, self._decoder, self._pipeline, self._faults)
         self._take_up(position)
         self._ticked_at, self._next_look = time.monotonic(), 0.0
         self._backlog, self._behind = 0, False
@@ -75,40 +77,40 @@ class Service:
             output.start()
         memory.release_heap()
         gc.freeze()  # A full collection of what the imports made would hold up a batch.
-        log.info(f"Following {self._config.eve} with model {self._settings.model.id}")
+        log.info(f"Following {self._eve} with model {self._settings.model.id}")
         systemd.notify("READY=1")
         try:
             while not self._wakeup.stop:
                 if not self._step():
-                    self._wakeup.wait(SHORT_PAUSE if self._follower.truncation_due else PAUSE)
+                    self._wakeup.wait(SHORT_PAUSE if self._sensors.truncation_due else PAUSE)
             systemd.notify("STOPPING=1")
             self._recorder.flush(everything=True)
         finally:
             for output in self._outputs:
                 output.stop()
             self._held.close()
-        bad = self._decoder.bad_lines + self._follower.losses.long_lines
+        bad = self._decoder.bad_lines + self._sensors.losses.long_lines
         skipped = f"; {counted(bad, 'unreadable line')} skipped" if bad else ""
         log.info(f"Stopped after {counted(self._decoder.flows, 'flow')}{skipped}")
 
     def _take_up(self, position: checkpoint.Position | None) -> None:
         if position:
             self._decoder.logins.waiting = position.refused_logins
-        if position and position.pattern == str(self._config.eve):
+        if self._sensors.resumed:
             overruled = ", which wins over from_start" if self._config.from_start else ""
             log.info(f"Resuming from the saved position{overruled}")
             return
-        self._follower.skip_history(self._config.from_start)
-        if problem := self._follower.unreadable:
+        self._sensors.skip_history(self._config.from_start)
+        if problem := self._sensors.unreadable:
             raise InputError(f"eve: cannot read {problem}")
-        if not (self._config.from_start or self._follower.problem):
+        if not (self._config.from_start or self._sensors.problems()):
             log.info("Starting at the end of the log. For what is already in it, use `fedids scan`")
 
     def _step(self) -> bool:
         """One turn. True if more is waiting to be read."""
         if self._wakeup.reload:
             self._reload()
-        if self._follower.stale or self._wakeup.files_changed or time.monotonic() >= self._next_look:
+        if self._sensors.needs_look or self._wakeup.files_changed or time.monotonic() >= self._next_look:
             self._look()
         more = not self._recorder.held and self._read_on()
         self._recorder.flush()
@@ -117,7 +119,7 @@ class Service:
         return more
 
     def _read_on(self) -> bool:
-        follower = self._follower
+        sensors = self._sensors
         if self._behind and self._backlog <= SMALL_BATCH:
             self._behind = False
             memory.release_heap()
@@ -126,22 +128,22 @@ class Service:
             self._score(BLOCK, LARGE_BATCH // BLOCK)
         else:
             self._score(SMALL_BATCH, 1)
-        before, self._backlog = self._backlog, follower.backlog()
+        before, self._backlog = self._backlog, sensors.backlog()
         # Lines that came during the batch can wait for the next wake, unless they fill a batch.
-        return max(before, self._backlog) >= SMALL_BATCH or follower.stale or follower.has_files_to_open
+        return max(before, self._backlog) >= SMALL_BATCH or sensors.needs_look or sensors.has_files_to_open
 
     def _look(self) -> None:
         self._wakeup.files_changed = False
         began = time.thread_time()
-        self._follower.look()
+        self._sensors.look()
         # A folder with thousands of dated files is looked through less often.
         self._next_look = time.monotonic() + max(TICK, 200 * (time.thread_time() - began))
-        self._faults.set("log", self._follower.problem)
+        self._faults.set("log", "; ".join(self._sensors.problems()))
 
     def _score(self, size: int, reads: int) -> None:
         began = time.perf_counter()
-        blocks = filter(None, (self._follower.read(size) for _ in range(reads)))
-        if not (batches := list(map(self._decoder.decode, blocks))):
+        blocks = (block for _ in range(reads) for block in self._sensors.read(size))
+        if not (batches := [self._decode(folder, lines) for folder, lines in blocks]):
             return
         batch = join_batches(batches)
         decoded = time.perf_counter()
@@ -149,6 +151,9 @@ class Service:
         if len(batch.flows):
             self._metrics.note_batch(outcome, decoded - began, time.perf_counter() - began)
         self._report(outcome.reports)
+
+    def _decode(self, folder: Path, lines: bytes) -> Batch:
+        return self._decoder.decode(lines, sensor=self._sensors.name(folder))
 
     def _report(self, incidents: list[Incident]) -> None:
         outputs = self._outputs
@@ -168,8 +173,8 @@ class Service:
         active = self._pipeline.take_active()
         for output in self._outputs:
             output.refresh(active)
-        self._metrics.note_lag(self._follower.backlog(), self._follower.lag())
-        self._rate_limited_log.on_tick(self._follower.losses)
+        self._metrics.note_lag(self._sensors.backlog(), self._sensors.lag())
+        self._rate_limited_log.on_tick(self._sensors.losses)
         status = self._faults.summary() or f"{counted(self._decoder.flows, 'flow')} scored"
         systemd.notify("WATCHDOG=1", f"STATUS={status}")
 

@@ -1,5 +1,7 @@
 """From the service's saved state in released formats to the next format. Nothing here ever changes."""
 
+from pathlib import Path
+
 import msgspec
 
 from fedids.sidecar.base.arrays import as_array
@@ -37,7 +39,11 @@ def windows_to_2(old: Document) -> Document:
 
 
 def position_to_2(old: Document) -> Document:
+    # The last file to be found was the one being written.
+    positions = [*old["places"][:-1], *(last | {"pending": True} for last in old["places"][-1:])]
+    folders = {str(Path(old["pattern"]).parent): positions}
+    logs = {"patterns": [old["pattern"]], "folders": folders, "looked_at": 0}
     return {
-        "position": {name: old[name] for name in ("serial", "pattern", "places", "refused_logins")},
+        "position": {"serial": old["serial"], "logs": logs, "refused_logins": old["refused_logins"]},
         "arrays": {},
     }

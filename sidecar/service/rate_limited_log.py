@@ -2,7 +2,6 @@
 
 import logging
 import time
-from pathlib import Path
 
 from fedids.sidecar.base.text import counted
 from fedids.sidecar.eve.decoder import MAX_LINE, Decoder
@@ -16,7 +15,7 @@ _FLOWS_DUE_SECONDS = 120  # With stock timeouts, a Suricata that has just starte
 
 
 class RateLimitedLog:
-    def __init__(self, decoder: Decoder, eve: Path) -> None:
+    def __init__(self, decoder: Decoder, eve: str) -> None:
         self._decoder, self._eve = decoder, eve
         self._said: dict[str, tuple[int, float]] = {}
         self._flows_due = time.monotonic() + _FLOWS_DUE_SECONDS
@@ -35,7 +34,7 @@ class RateLimitedLog:
             )
         if decoder.lines and not decoder.flows and time.monotonic() > self._flows_due:
             self._flows_due = float("inf")
-            log.warning(why_no_flows(str(self._eve), decoder))
+            log.warning(why_no_flows(self._eve, decoder))
 
     def _news(self, topic: str, total: int) -> int:
         """How much the total has grown since it was last mentioned, if it is time to mention it again."""

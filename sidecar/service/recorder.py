@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fedids.sidecar.detect.pipeline import Pipeline
 from fedids.sidecar.eve.decoder import Decoder
-from fedids.sidecar.eve.follower import Follower
+from fedids.sidecar.eve.sensors import Sensors
 from fedids.sidecar.outputs.outbox import Outbox
 from fedids.sidecar.service import checkpoint
 from fedids.sidecar.service.config import Config
@@ -26,13 +26,13 @@ class Recorder:
         self,
         config: Config,
         outbox: Outbox,
-        follower: Follower,
+        sensors: Sensors,
         decoder: Decoder,
         pipeline: Pipeline,
         faults: Faults,
     ) -> None:
         self._config, self._outbox, self._faults = config, outbox, faults
-        self._follower, self._decoder, self._pipeline = follower, decoder, pipeline
+        self._sensors, self._decoder, self._pipeline = sensors, decoder, pipeline
         self._pending: list[bytes] = []
         self._serial = os.urandom(8).hex()  # Names the present state.
         self._checkpoint_serial = self._windows_serial = ""
@@ -97,8 +97,7 @@ class Recorder:
     def _position(self) -> checkpoint.Position:
         return checkpoint.Position(
             serial=self._serial,
-            pattern=str(self._config.eve),
-            places=self._follower.places(),
+            logs=self._sensors.save(),
             refused_logins=self._decoder.logins.waiting,
         )
 

@@ -1,6 +1,7 @@
 """What ends the service's sleep early: a signal, or a file that comes or goes in the log's folder."""
 
 import signal
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -8,40 +9,43 @@ from queue import Empty, SimpleQueue
 from watchdog.events import FileCreatedEvent, FileMovedEvent, FileSystemEvent, FileSystemEventHandler
 from watchdog.observers import Observer
 
-from fedids.sidecar.eve.rotation import kind_of
+from fedids.sidecar.eve.rotation import folders, kind_of
+
+_MOST_WATCHED = 16  # Each folder costs two threads.
 
 
 class Wakeup(FileSystemEventHandler):
-    """Writes do not ring: an event for each line would cost more than scoring the line does."""
+    """Writes wake nothing: an event for each line would cost more than scoring the line does."""
 
     def __init__(self) -> None:
         self.stop = self.reload = self.files_changed = False
-        self._rings: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
-        self._pattern = ""
+        self._signals: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
+        self._names: set[str] = set()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
 
-    def watch(self, pattern: Path) -> None:
+    def watch(self, patterns: Sequence[Path]) -> None:
         """Events only make the service quicker; where there are none, its regular looks find everything."""
-        self._pattern = pattern.name
+        self._names = {pattern.name for pattern in patterns}
         observer = Observer()
-        with suppress(OSError):
-            observer.schedule(self, str(pattern.parent), event_filter=[FileCreatedEvent, FileMovedEvent])
-            observer.start()
+        observer.start()
+        for folder in sorted({folder for pattern in patterns for folder in folders(pattern)})[:_MOST_WATCHED]:
+            with suppress(OSError):
+                observer.schedule(self, str(folder), event_filter=[FileCreatedEvent, FileMovedEvent])
 
     def wait(self, seconds: float) -> None:
         with suppress(Empty):
-            self._rings.get(timeout=seconds)
+            self._signals.get(timeout=seconds)
 
     def on_any_event(self, event: FileSystemEvent) -> None:
         names = (Path(str(path)).name for path in (event.src_path, event.dest_path) if path)
-        if not self.files_changed and any(kind_of(name, self._pattern) is not None for name in names):
+        if not self.files_changed and any(kind_of(name, *self._names) is not None for name in names):
             self.files_changed = True
-            self._rings.put(None)
+            self._signals.put(None)
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if number == signal.SIGHUP:
             self.reload = True
         else:
             self.stop = True
-        self._rings.put(None)
+        self._signals.put(None)

@@ -28,8 +28,8 @@ def free_port():
 
 
 class Federation:
-    def __init__(self, root, *init_options):
-        self.root, self.folder, self.port = root, root / "coordinator", free_port()
+    def __init__(self, root, *init_options, port=None):
+        self.root, self.folder, self.port = root, root / "coordinator", port or free_port()
         self.processes = {}
         invitation = self.order("init", "--host", "localhost", "--port", self.port, *init_options)
         self.fingerprint = invitation.split()[-1]

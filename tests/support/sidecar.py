@@ -85,10 +85,14 @@ class Sidecar:
         wait_for(lambda: self.metric("fedids_flows_total") >= count, f"{count} flows")
         assert self.metric("fedids_flows_total") == count
 
-    def alerts(self):
+    def records(self):
         """From the alert file and its rotated copies."""
         paths = sorted(self.folder.glob("alerts.json*"), reverse=True)
         return [json.loads(line) for path in paths for line in path.read_bytes().split(b"\n")[:-1]]
+
+    def alerts(self):
+        """The first record of each incident."""
+        return [record for record in self.records() if not record["fedids"]["update"]]
 
     def wait_for_alerts(self, count):
         wait_for(lambda: len(self.alerts()) >= count, f"{count} alerts")

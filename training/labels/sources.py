@@ -50,7 +50,8 @@ def model_in_service(folder: Path, sources: Sources) -> Model:
 
 def current_logs(sources: Sources) -> list[Path]:
     if not sources.logs:
-        return files(settings(sources).eve, FileKind.LIVE, FileKind.ROTATED)
+        found = (files(eve, FileKind.LIVE, FileKind.ROTATED) for eve in settings(sources).eve)
+        return list(dict.fromkeys(path for paths in found for path in paths))
     return [path for name in sources.logs for path in logs_named(name)]
 
 
@@ -62,5 +63,5 @@ def logs_named(name: str) -> list[Path]:
 
 
 def no_logs(sources: Sources) -> InputError:
-    where = ", ".join(sources.logs) or settings(sources).eve
+    where = ", ".join(sources.logs or map(str, settings(sources).eve))
     return InputError(f"no readable log at {where}; name the site's logs: fedids-train dataset LOG...")

@@ -1,5 +1,7 @@
 import argparse
+import os
 import re
+import stat
 from importlib.resources import files
 from pathlib import Path
 
@@ -45,7 +47,15 @@ def test_every_key_is_an_option_that_wins_over_the_file(tmp_path):
     load(tmp_path, 'sensitivity = 0.2\nworkers = 2\neve = "logs/eve.json"')
     settings = parse("--config", tmp_path / "fedids.toml", "--sensitivity", 0, "--alerts", "a.json")
     assert (settings.sensitivity, settings.workers) == (0, 2)
-    assert (settings.eve, settings.alerts) == (tmp_path / "logs/eve.json", Path.cwd() / "a.json")
+    assert (settings.eve, settings.alerts) == ((tmp_path / "logs/eve.json",), Path.cwd() / "a.json")
+
+
+def test_a_socket_or_a_pipe_is_named_as_the_cause(folder):
+    os.mkfifo(folder / "one")
+    os.mknod(folder / "two", stat.S_IFSOCK)
+    for name, cause in (("one", "it is a pipe"), ("two", "it is a socket")):
+        with pytest.raises(InputError, match=f"{cause}.*filetype: regular"):
+            parse("--eve", folder / "eve.json", "--eve", folder / name)
 
 
 def test_a_path_that_could_not_be_saved_is_refused():
@@ -97,7 +107,10 @@ def test_metrics_stay_on_loopback_unless_a_host_is_named(tmp_path, value, addres
         ("eve = /var/log/eve.json", "straight quotes"),
         ("eve = “/var/log/eve.json”", "straight quotes"),
         ('eve = ""', "eve: expected a path"),
-        ('eve = "/var/*/eve.json"', "eve: only the file's name"),
+        ('eve = "/var/**/eve.json"', "eve: .*for each level"),
+        ("eve = []", "eve: the list is empty"),
+        ('eve = "redis://:secret@127.0.0.1"', "^(?!.*secret).*eve: it is a redis:// address"),
+        ('eve = ["/a.json", "/l/*/*.json"]\nalerts = "/l/x/ours.json"', "alerts: .*never writes"),
         ('eve = "/"', "eve: / is a folder"),
         ('eve = "/l/*.json"\nalerts = "/l/ours.json"', "alerts: .*never writes"),
         ('eve = "/l/eve.json"\nalerts = "/l/../l/eve.json"', "alerts: .*never writes"),

@@ -120,6 +120,21 @@ def test_a_folder_that_sends_no_events_is_followed_all_the_same(sidecar):
     assert attackers(sidecar.wait_for_alerts(2)) == ["10.0.0.1", "10.0.0.2"]
 
 
+def test_several_logs_are_followed_also_across_a_crash(sidecar):
+    logs = [RotatingLog(sidecar.folder / name / "eve.json") for name in ("wan", "sites/a", "sites/b")]
+    options = "--eve", logs[0].path, "--eve", sidecar.folder / "sites/*/eve.json"
+    sidecar.start(*options)
+    for host, log in enumerate(logs, 1):
+        log.path.parent.mkdir(parents=True)
+        log.write(scan_by(host))
+        if host == 2:
+            sidecar.wait_for_alerts(2)
+            sidecar.stop(signal.SIGKILL)
+    sidecar.start(*options)
+    assert attackers(sidecar.wait_for_alerts(3)) == ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
+    assert sidecar.metric("fedids_fault") == 0
+
+
 def test_wrong_timestamps_and_clock_jumps_do_not_blind_it(sidecar, log):
     year = 365 * 86400
     sidecar.start()

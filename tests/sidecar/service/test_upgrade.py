@@ -41,7 +41,7 @@ def test_it_resumes_with_no_alert_lost_or_repeated(stopped):
     assert [one for one in opened if one in expected] == expected
     # Half of this slow scan was waiting in the checkpoint. The release put it into a storm's summary.
     assert {one[0] for one in opened if one not in expected} <= {"10.0.0.70"}
-    assert max(Counter((a["fedids"]["id"], a["fedids"]["update"]) for a in stopped.alerts()).values()) == 1
+    assert max(Counter((a["fedids"]["id"], a["fedids"]["update"]) for a in stopped.records()).values()) == 1
     for name in ("checkpoint.npz", "windows.npz"):
         assert (stopped.state_dir / f"{name}.v1.bak").read_bytes() == (RELEASED / "state" / name).read_bytes()
 

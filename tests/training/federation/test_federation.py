@@ -268,7 +268,7 @@ def handshake(federation, certificate=None, key=None):
 @pytest.fixture(scope="module")
 def stranger(federation, third, tmp_path_factory):
     """A site of another federation, which has the same address and has approved the same name."""
-    with Federation(tmp_path_factory.mktemp("stranger"), "--port", federation.port) as other:
+    with Federation(tmp_path_factory.mktemp("stranger"), port=federation.port) as other:
         other.enrol("hr")
         other.join("hr")
         other.wait_to_say("hr", "No contact")
