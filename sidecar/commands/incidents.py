@@ -8,7 +8,8 @@ import logging
 import re
 import sys
 import time
-from ipaddress import ip_address
+from contextlib import suppress
+from ipaddress import ip_network
 
 import msgspec
 
@@ -26,9 +27,16 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("words", nargs="*", metavar="ID|ADDRESS", help="only these incidents, hosts or networks")
+    add("words", nargs="*", metavar="ID|KEY|ADDRESS", help="only these incidents, hosts or networks")
     add("--since", type=_seconds, metavar="AGE", help="only those active within this time: 30m, 12h, 7d")
     add("--family", choices=ATTACK_FAMILIES, help="only this family")
+    add(
+        "--severity",
+        type=int,
+        choices=(1, 2, 3),
+        default=3,
+        help="only those at least this urgent; 1 is most",
+    )
     add("--limit", type=int, default=20, metavar="N", help="the newest N (default: 20; 0 is all)")
     add("--format", choices=["table", "json"], default="table", help="json is one object a line")
     config.add_options(parser, "alerts")
@@ -47,6 +55,7 @@ def main(args: argparse.Namespace) -> None:
         incident
         for incident in latest_reports(alerts)
         if incident.last >= since
+        and incident.severity <= args.severity
         and args.family in (None, incident.family)
         and (not wanted or any(_concerns(incident, one) for one in wanted))
     ]
@@ -73,8 +82,13 @@ def _id_or_network(word: str) -> str | Network:
 
 def _concerns(incident: Incident, wanted: str | Network) -> bool:
     if isinstance(wanted, str):
-        return incident.id.startswith(wanted)
-    return any(ip_address(address) in wanted for address in (incident.src_ip, incident.dest_ip))
+        return incident.id.startswith(wanted) or incident.key == wanted
+    for host in (incident.src_ip, incident.dest_ip, *incident.victims, *incident.sources):
+        if (":" in host) == (wanted.version == 6):
+            with suppress(ValueError):
+                if ip_network(host).overlaps(wanted):
+                    return True
+    return False
 
 
 def _seconds(text: str) -> float:

@@ -15,6 +15,12 @@ from fedids.sidecar.base.text import counted
 log = logging.getLogger(__name__)
 
 SAMPLE = Path(fedids.sidecar.__file__).with_name("sample.eve.json.gz")
+_HELD_BACK = (
+    ("allowed_flows", "flagged flow", "on the allow-list"),
+    ("duplicate_flows", "flow", "seen twice and counted once"),
+    ("tunnel_flows", "outer flow", "of tunnels not judged"),
+    ("forgotten_flows", "flagged flow", "dropped for lack of room"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sample", action="store_true", help="scan the sample log that comes with fedids")
     add("--model", type=Path, metavar="FILE", help="an ONNX model instead of the bundled one")
     add("--sensitivity", type=float, default=0.5, metavar="0..1", help="higher finds more (default: 0.5)")
+    add(
+        "--home",
+        action="append",
+        default=[],
+        metavar="NETWORK",
+        help="the site's public addresses; repeatable",
+    )
     add("--allow", action="append", default=[], metavar="ENTRY", help="an allow-list entry; may be repeated")
     add("--allow-file", type=Path, metavar="FILE", help="an allow-list")
     add("--format", choices=["json", "table"], help="default: table on a terminal, else json")
@@ -34,6 +47,7 @@ def main(args: argparse.Namespace) -> None:
     from fedids.sidecar.detect.allowlist import AllowList
     from fedids.sidecar.detect.detector import Settings
     from fedids.sidecar.detect.pipeline import Pipeline
+    from fedids.sidecar.eve.home import Home, parse_home
     from fedids.sidecar.eve.logs import read_logs
     from fedids.sidecar.model.session import Model
     from fedids.sidecar.outputs import alert_record
@@ -42,7 +56,8 @@ def main(args: argparse.Namespace) -> None:
     allow = AllowList.parse(args.allow) + (
         AllowList.read(args.allow_file) if args.allow_file else AllowList()
     )
-    pipeline = Pipeline(Settings(Model(args.model, args.workers), args.sensitivity, allow))
+    home = Home(parse_home(args.home))
+    pipeline = Pipeline(Settings(Model(args.model, args.workers), args.sensitivity, allow, home))
     decoder = pipeline.new_decoder()
     incidents, counts = pipeline.scan(read_logs([*args.files, *[SAMPLE] * args.sample], decoder))
 
@@ -52,8 +67,7 @@ def main(args: argparse.Namespace) -> None:
         print(alert_record.incident_table(incidents))
     sys.stdout.flush()
     summary = [f"{counted(len(incidents), 'incident')} in {counted(decoder.flows, 'flow')}"]
-    if counts["allowed_flows"]:
-        summary.append(f"{counted(counts['allowed_flows'], 'flagged flow')} on the allow-list")
+    summary += [f"{counted(counts[name], noun)} {fate}" for name, noun, fate in _HELD_BACK if counts[name]]
     if decoder.bad_lines:
         summary.append(f"{counted(decoder.bad_lines, 'unreadable line')} skipped")
     log.info("; ".join(summary))

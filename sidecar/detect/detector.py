@@ -39,6 +39,7 @@ class Scores(NamedTuple):
     threshold: float  # An incident opens when one party's recent scores add up to this.
     model: str  # What an alert names as its origin.
     seconds: Mapping[str, float] = {}  # The time that each stage took, for the metrics.
+    counts: Mapping[str, int] = {}  # Of what it left unjudged, under names in `pipeline.COUNTS`.
 
 
 class Detector(Protocol):

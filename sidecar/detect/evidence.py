@@ -1,26 +1,41 @@
-"""A tally in the words and fields that an administrator reads."""
+"""An incident in the words and fields that an administrator reads."""
+
+import msgspec
+import numpy as np
 
 from fedids.sidecar.base.text import counted
-from fedids.sidecar.detect.incident import Incident
-from fedids.sidecar.detect.tally import MOST_PEERS, Tally
+from fedids.sidecar.detect.case import Case
+from fedids.sidecar.detect.detector import Settings
+from fedids.sidecar.detect.incident import BACKGROUND, TODAY, URGENT, Incident, matching_key
+from fedids.sidecar.detect.storms import Storm
+from fedids.sidecar.detect.tally import MOST_PEERS, Tally, commonest
 from fedids.sidecar.eve import addresses
-from fedids.sidecar.eve.flows import PORT_PROTOCOLS, PROTOCOL_NAMES, SECOND
+from fedids.sidecar.eve.flows import FLOW, PORT_PROTOCOLS, PROTOCOL_NAMES, SECOND
+from fedids.sidecar.eve.home import Home
 
 _NEARLY_ALL = 0.8
 _FEWEST_PROVEN = 5
+_FROM_OUTSIDE = {"probe": BACKGROUND, "r2l": BACKGROUND}
 
 
-def describe(tally: Tally, *, id: str, update: int, family: str, summary: bool, model: str) -> Incident:
-    flow, share = tally.main_peer()
+def describe(case: Case, settings: Settings, in_full: bool = True) -> Incident:
+    """Only `in_full` does it list the victims, which takes longer than all the rest."""
+    tally = case.tally
+    flow, many_sources = _typical_flow(tally)
+    evidence = _sentence(tally, case.family, flow, many_sources)
+    if case.turn:
+        flow = flow.copy()
+        turn = np.frombuffer(case.turn, FLOW)[0]
+        for name in ("dest", "proto", "dest_port", *(() if many_sources else ("src_port", "flow_id"))):
+            flow[name] = turn[name]
+        evidence = f"now {_service(turn)} on {addresses.text(turn['dest'])}; in all {evidence}"
     src, dest = addresses.text(flow["src"]), addresses.text(flow["dest"])
-    proto = PROTOCOL_NAMES.get(int(flow["proto"]), str(flow["proto"]))
-    many_sources = summary or (tally.peer_field == "src" and share < _NEARLY_ALL)
-    ports = f"{proto} port {flow['dest_port']}" if tally.ports == 1 else counted(tally.ports, "port")
-    what = ports if flow["proto"] in PORT_PROTOCOLS else proto
+    several_victims = in_full and tally.peer_field == "dest" and tally.peers > 1
     return Incident(
-        id=id,
-        update=update,
-        family=family,
+        id=case.id,
+        key=matching_key(case.family, src if tally.peer_field == "dest" else dest),
+        severity=_severity(case, src, dest, many_sources, settings.home),
+        family=case.family,
         label=max(sorted(tally.labels), key=tally.labels.__getitem__),
         confidence=round(tally.score / tally.flows, 3),
         flows=tally.flows,
@@ -30,21 +45,67 @@ def describe(tally: Tally, *, id: str, update: int, family: str, summary: bool, 
         dest_ip=dest,
         src_port=int(flow["src_port"]),
         dest_port=int(flow["dest_port"]),
-        proto=proto,
+        proto=_protocol(flow),
         flow_id=int(flow["flow_id"]),
+        view=case.view,
+        victims=tuple(tally.victims.texts()) if several_victims else (),
         many_sources=many_sources,
-        summary=summary,
         proven_source=not many_sources and tally.proven >= max(_FEWEST_PROVEN, _NEARLY_ALL * tally.flows),
         proven_last=tally.proven_last / SECOND,
-        evidence=_storm(tally) if summary else _sentence(tally, family, what, dest, many_sources),
-        model=model,
+        evidence=evidence,
+        model=case.model or settings.model.id,
     )
 
 
-def _sentence(tally: Tally, family: str, what: str, dest: str, many_sources: bool) -> str:
-    where = _peers(tally, "host") if tally.peer_field == "dest" and tally.peers > 1 else dest
-    text = f"{what} on {where}"
-    if family != "probe" or (tally.ports == 1 and tally.peers == 1):
+def describe_storm(storm: Storm, summary: Case, settings: Settings) -> Incident:
+    tally = summary.tally
+    first = ", ".join(addresses.text(flow[tally.peer_field]) for flow in tally.sample_records())
+    parties = counted(storm.incidents, "more source" if tally.peer_field == "src" else "more victim")
+    return msgspec.structs.replace(
+        describe(msgspec.structs.replace(summary, turn=b""), settings, in_full=False),
+        key="",
+        update=summary.reported.count,
+        severity=URGENT if summary.inside else _FROM_OUTSIDE.get(summary.family, TODAY),
+        victims=tuple(storm.victims),
+        many_sources=True,
+        summary=True,
+        sources=tuple(storm.sources),
+        proven_source=False,
+        evidence=f"Too many incidents to report one by one: {parties} with "
+        f"{counted(tally.flows, 'flow')} in {_duration(tally)}, beginning with {first}",
+    )
+
+
+def _severity(case: Case, src: str, dest: str, many_sources: bool, home: Home) -> int:
+    # Many inside addresses at an inside victim are more often forged, or its clients, than a botnet.
+    if (case.inside and dest not in home) if many_sources else src in home:
+        return URGENT
+    return _FROM_OUTSIDE.get(case.family, TODAY)
+
+
+def _typical_flow(tally: Tally) -> tuple[np.void, bool]:
+    """A flow that is like most of them, and whether they come from many sources."""
+    flow, share = tally.main_peer()
+    of_service, count = commonest(tally.services)
+    typical, telling = commonest(tally.protocols)[0], ["proto"]
+    if 2 * count > tally.flows:
+        typical, telling = of_service, ["proto", "dest_port"]
+    if flow[telling] != typical[telling]:
+        peer, flow = flow[tally.peer_field], typical.copy()
+        flow[tally.peer_field] = peer
+    return flow, tally.peer_field == "src" and share < _NEARLY_ALL
+
+
+def _sentence(tally: Tally, family: str, flow: np.void, many_sources: bool) -> str:
+    several_hosts = tally.peer_field == "dest" and tally.peers > 1
+    share = commonest(tally.services)[1] / tally.flows
+    what = _service(flow)
+    if flow["proto"] in PORT_PROTOCOLS and share < _NEARLY_ALL and tally.ports > 1:
+        what = counted(tally.ports, "port")
+    elif share < 1:
+        what = f"mostly {what}"
+    text = f"{what} on {_peers(tally, 'host') if several_hosts else addresses.text(flow['dest'])}"
+    if family != "probe" or (tally.ports <= 1 and tally.peers == 1):
         text = f"{counted(tally.flows, 'flow')} to {text}"
     if many_sources:
         text += f" from {_peers(tally, 'source')}"
@@ -59,13 +120,12 @@ def _sentence(tally: Tally, family: str, what: str, dest: str, many_sources: boo
     return ", ".join(facts) + ("; the source shown is only a sample" if many_sources else "")
 
 
-def _storm(tally: Tally) -> str:
-    role = "source" if tally.peer_field == "src" else "victim"
-    first = ", ".join(addresses.text(flow[tally.peer_field]) for flow in tally.sample_records())
-    return (
-        f"Too many incidents to report one by one: {_peers(tally, f'more {role}')} with "
-        f"{counted(tally.flows, 'flow')} in {_duration(tally)}, beginning with {first}"
-    )
+def _protocol(flow: np.void) -> str:
+    return PROTOCOL_NAMES.get(int(flow["proto"]), str(flow["proto"]))
+
+
+def _service(flow: np.void) -> str:
+    return _protocol(flow) + (f" port {flow['dest_port']}" if flow["proto"] in PORT_PROTOCOLS else "")
 
 
 def _peers(tally: Tally, noun: str) -> str:

@@ -1,7 +1,7 @@
 """The detector that builds each flow's features and asks the model."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from time import perf_counter
 
 import numpy as np
@@ -9,10 +9,15 @@ import numpy as np
 from fedids.sidecar.base.arrays import Arrays
 from fedids.sidecar.detect.detector import DEFAULT_SENSITIVITY, FLAGGED, Scores, Settings
 from fedids.sidecar.eve.batch import Batch, RecordTypes
-from fedids.sidecar.eve.flows import Flows, raw
-from fedids.sidecar.features.extractor import Extractor
+from fedids.sidecar.eve.flows import UDP, Flows, Mask, raw
+from fedids.sidecar.features.context import CONTEXT
+from fedids.sidecar.features.extractor import Extractor, Features
 from fedids.sidecar.features.schema import Matrix
 from fedids.sidecar.model.metadata import Thresholds
+
+_IS_TUNNEL_PORT = np.zeros(65536, bool)
+_IS_TUNNEL_PORT[[4789, 4790, 6081, 8472]] = True  # VXLAN, its GPE form, Geneve, and Linux's own VXLAN port.
+_SMALLEST_TUNNELLED = np.int64(42 + 8 + 28)  # The outer headers, the tunnel's, and the least that it carries.
 
 
 class FlowModelDetector:
@@ -21,13 +26,18 @@ class FlowModelDetector:
         self._extractor = Extractor()
 
     def score(self, batch: Batch, settings: Settings) -> Iterator[Scores]:
-        began = perf_counter()
-        for features in self._extractor.steps(batch.flows, batch.in_order):
+        extractor, began = self._extractor, perf_counter()
+        extractor.home, extractor.copies = settings.home, 0
+        for features in extractor.steps(batch.flows, batch.in_order):
             built = perf_counter()
             probabilities = settings.model.score(features.vector, features.context)
             seconds = {"feature": built - began, "inference": perf_counter() - built}
-            yield scores_of(features.flows, probabilities, settings, seconds)
+            tunnels = _carries_a_tunnel(features)
+            scores = scores_of(features.flows, probabilities, settings, ~tunnels)
+            yield scores._replace(seconds=seconds, counts={"tunnel_flows": int(np.count_nonzero(tunnels))})
             began = perf_counter()
+        if extractor.copies:
+            yield Scores(np.empty(0, FLAGGED), (), 0, "", counts={"duplicate_flows": extractor.copies})
 
     def snapshot(self) -> Arrays:
         return self._extractor.snapshot()
@@ -43,17 +53,29 @@ def adjusted(thresholds: Thresholds, sensitivity: float) -> Thresholds:
     return Thresholds(odds / (1 + odds), thresholds.incident * math.pow(2, caution))
 
 
-def scores_of(
-    flows: Flows, probabilities: Matrix, settings: Settings, seconds: Mapping[str, float] | None = None
-) -> Scores:
-    """The flows that the model's probabilities flag."""
+def _carries_a_tunnel(features: Features) -> Mask:
+    """Suricata logs a tunnel's outer flows beside the inner ones: one for each, and none answered.
+
+    Packets from an outside address that is seen only once do not pass for a tunnel, since a flood of
+    forged ones would go unseen.
+    """
+    flows = features.flows
+    tunnels: Mask = _IS_TUNNEL_PORT.take(flows["dest_port"])
+    if tunnels.any():
+        tunnels &= (flows["proto"] == UDP) & (flows["bytes_ts"] >= flows["pkts_ts"] * _SMALLEST_TUNNELLED)
+        tunnels &= flows["inside"] | (features.context[:, CONTEXT.index("new_target")] < 0.5)
+    return tunnels
+
+
+def scores_of(flows: Flows, probabilities: Matrix, settings: Settings, judged: Mask | bool = True) -> Scores:
+    """The flows that the model's probabilities flag, among the `judged` ones."""
     info = settings.model.info
     thresholds, normal = adjusted(info.thresholds, settings.sensitivity), info.normal
     attack = 1 - probabilities[:, normal]
-    rows = np.flatnonzero(attack >= thresholds.flow)
+    rows = np.flatnonzero((attack >= thresholds.flow) & judged)
     candidates = probabilities.take(rows, 0)
     candidates[:, normal] = 0
     flagged = np.empty(len(rows), FLAGGED)
     raw(flagged["flow"])[:] = raw(flows).take(rows)
     flagged["verdict"], flagged["score"] = candidates.argmax(1), attack.take(rows)
-    return Scores(flagged, info.classes, thresholds.incident, settings.model.id, seconds or {})
+    return Scores(flagged, info.classes, thresholds.incident, settings.model.id)

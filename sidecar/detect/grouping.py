@@ -1,138 +1,125 @@
-"""Grouping one family's flagged flows into incidents. Whether a flow is an attack is the model's call."""
+"""Grouping flagged flows into incidents. Whether a flow is an attack is a detector's call.
 
+Which incident a flow belongs to depends on the flows' own times alone, never on when their records came.
+Inside and outside sources have their own room in everything, so neither can crowd out the other.
+"""
+
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from fedids.sidecar.base.arrays import Layout, by_name
-from fedids.sidecar.detect.detector import FLAGGED, Flagged, Scores
+from fedids.sidecar.detect.case import MINUTE, Case
+from fedids.sidecar.detect.detector import FLAGGED, Flagged
 from fedids.sidecar.detect.tally import Tally
-from fedids.sidecar.eve.flows import FLOW, SECOND, ends, join
-from fedids.sidecar.features.groups import Groups, address_keys, combine
-from fedids.sidecar.model.classes import FAMILIES
-
-MINUTE = 60 * SECOND
+from fedids.sidecar.eve.flows import ends, join
+from fedids.sidecar.features.groups import Groups, Keys, combine, host_keys
 
 
 class Scope(NamedTuple):
-    party: str  # Flows with the same address in this field belong together,
+    family: str
+    party: str  # Flows with the same host in this field belong together,
     span: int  # unless this long passes without one. Scores add up over the same time.
+    salt: int  # Of ids.
 
 
-# A flood is about its victim, because its sources may be many, or forged.
 SCOPES = {
-    "dos": Scope("dest", 5 * MINUTE),
-    "probe": Scope("src", 30 * MINUTE),
-    "r2l": Scope("src", 720 * MINUTE),
-    "u2r": Scope("src", 30 * MINUTE),
+    # A flood is about its victim, because its sources may be many, or forged.
+    "dos": Scope("dos", "dest", 5 * MINUTE, 2),
+    "probe": Scope("probe", "src", 30 * MINUTE, 4),
+    "r2l": Scope("r2l", "src", 720 * MINUTE, 6),
+    "u2r": Scope("u2r", "src", 30 * MINUTE, 8),
+    # An inside host that floods what others flood from outside.
+    "dos from inside": Scope("dos", "src", 5 * MINUTE, 100),
 }
 
-MOST_PENDING = 4096
-# Past either limit, a family's further incidents go into one summary.
-MOST_OPEN = 200
-MOST_OPENINGS, OPENINGS_SPAN = 30, 10 * MINUTE
-STORM = -1  # The party of that summary.
+
+class Limits(NamedTuple):
+    """For each scope, and for inside and outside each."""
+
+    open: int = 1000  # Past this, the incident that has been idle longest ends early.
+    pending: int = 8192
 
 
-class Case(msgspec.Struct):
-    """An open incident."""
-
-    id: str
-    party: int
-    tally: Tally
-    reports: int = 0
-    reported_flows: int = 0
-    reported_at: int = 0
-    heard_flows: int = 0
-    heard_at: int = 0  # How far the log had come when its newest flows arrived.
-
-
-class Saved(msgspec.Struct):
-    cases: list[Case]
-    pending: bytes
-    openings: list[int]
-
-
-class _Opening(NamedTuple):
-    time: int
-    party: int
-    flagged: Flagged
+LATEST_RECORD = 120 * MINUTE  # For this long after its span, an incident or a flagged flow waits for more.
+_TIDY_FROM = 1024  # Pending flows.
 
 
 class Grouper:
-    def __init__(self, family: str) -> None:
-        self.family, self.scope = family, SCOPES[family]
-        self.cases: dict[int, Case] = {}
-        self.ended: list[Case] = []  # Cases that a later one of the same party has replaced.
-        self._pending: Flagged = np.empty(0, FLAGGED)  # Flagged, but too few for an incident; as they came.
-        self._openings: list[int] = []
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.limits = scope, Limits()
+        self.cases: dict[int, Case] = {}  # By party.
+        self.ended: list[Case] = []  # Those that a later one of the same party has replaced.
+        self.pending: Flagged = np.empty(0, FLAGGED)  # Flagged, but too few for an incident; as they came.
+        self.counts = Counter[str]()
 
-    def add(self, scores: Scores) -> None:
-        flagged, threshold, labels = scores.flagged, scores.threshold, [c.label for c in scores.classes]
-        rest = self._continue_cases(flagged, labels) if self.cases else flagged
-        if not len(rest):
-            return
-        summarised = []
-        for opening in sorted(self._find_openings(rest, threshold), key=lambda opening: opening.time):
-            self._openings = [t for t in self._openings if abs(opening.time - t) < OPENINGS_SPAN]
-            if len(self._openings) < MOST_OPENINGS and len(self.cases) < MOST_OPEN:
-                self._openings.append(opening.time)
-                self._open(opening.party, opening.flagged).tally.add(opening.flagged, labels)
-            else:
-                summarised.append(opening.flagged)
-        if summarised:
-            storm = self.cases.get(STORM) or self._open(STORM, summarised[0])
-            storm.tally.add(join(summarised), labels)
-
-    def _continue_cases(self, flagged: Flagged, labels: list[str]) -> Flagged:
-        """Add to the open incidents what belongs to them, and return the rest."""
-        groups = self._by_party(flagged)
-        parties = np.array([party for party in self.cases if party != STORM], np.uint64)
-        firsts, lasts = groups.keys.searchsorted(parties), groups.keys.searchsorted(parties, "right")
-        unclaimed = np.ones(len(flagged), bool)
-        for index in np.flatnonzero(firsts < lasts):
-            tally, rows = self.cases[int(parties[index])].tally, groups.row_at[firsts[index] : lasts[index]]
+    def assign(self, flagged: Flagged, threshold: float) -> Iterator[tuple[Case, Flagged]]:
+        """The incidents that these flows, in start order, continue or open. Add each one's flows to it."""
+        groups, unclaimed = Groups(self._parties(flagged)), np.ones(len(flagged), bool)
+        firsts = np.flatnonzero(groups.is_first())
+        parties, lasts = groups.keys.take(firsts), np.append(firsts[1:], len(flagged))
+        for party in self.cases.keys() & parties.tolist():
+            at = parties.searchsorted(np.uint64(party))
+            case, rows = self.cases[party], groups.row_at[firsts[at] : lasts[at]]
             own = flagged.take(rows)
-            if count := self._before_pause(own, tally.last):
-                tally.add(own[:count], labels)
+            if count := self._before_pause(own, case.tally.last):
                 unclaimed[rows[:count]] = False
-        return flagged.compress(unclaimed)
+                yield case, own[:count]
+        if unclaimed.any():
+            openings = list(self._find_openings(flagged.compress(unclaimed), threshold))
+            for _, party, own in sorted(openings, key=lambda opening: opening[0]):
+                yield self._open(party, own), own
 
-    def _find_openings(self, flagged: Flagged, threshold: float) -> Iterator[_Opening]:
-        """The new incidents among these and the pending flows. What is left over stays pending."""
-        arrived = join([self._pending, flagged])
-        order = np.argsort(arrived["flow"]["start"], kind="stable")
-        pool = arrived.take(order)
-        start, groups = pool["flow"]["start"].copy(), self._by_party(pool)
+    def cases_of(self, flagged: Flagged) -> Iterator[tuple[Case, np.ndarray]]:
+        """The open incidents of these flows' parties, each with a mask of its flows."""
+        groups = Groups(self._parties(flagged))
+        parties = groups.keys.take(groups.place_of)
+        for party in self.cases.keys() & groups.keys[groups.is_first()].tolist():
+            yield self.cases[party], parties == np.uint64(party)
+
+    def _find_openings(self, flagged: Flagged, threshold: float) -> Iterator[tuple[int, int, Flagged]]:
+        """The time, party and flows of each new incident among these and the pending flows."""
+        arrived = join([self.pending, flagged])
+        parties = self._parties(arrived)
+        concerned = np.flatnonzero(np.isin(parties, parties[len(self.pending) :]))
+        order = concerned.take(np.argsort(arrived["flow"]["start"].take(concerned), kind="stable"))
+        pool, groups = arrived.take(order), Groups(parties.take(order))
+        start = pool["flow"]["start"].copy()
         begins = groups.window_begins(start.searchsorted(start - self.scope.span))
         totals = np.concatenate([[0], pool["score"].take(groups.row_at).cumsum(dtype=float)])
         enough = np.flatnonzero(totals[1:] - totals.take(begins) >= threshold)
-        unclaimed = np.ones(len(pool), bool)
+        unclaimed = np.ones(len(arrived), bool)
         while len(enough):
             place, party = enough[0], groups.keys[enough[0]]
             rows = groups.row_at[begins[place] : groups.keys.searchsorted(party, "right")]
             own = pool.take(rows)
             count = self._before_pause(own, int(start[rows[0]]))
             unclaimed[order[rows[:count]]] = False
-            yield _Opening(int(start[groups.row_at[place]]), int(party), own[:count])
+            yield int(start[groups.row_at[place]]), int(party), own[:count]
             enough = enough[enough.searchsorted(begins[place] + count) :]
-        self._pending = self._within_limit(arrived.compress(unclaimed))
+        self.pending = self._within_limit(arrived if unclaimed.all() else arrived.compress(unclaimed))
 
     def _within_limit(self, pending: Flagged) -> Flagged:
         """When there are too many: the last to arrive, and older flows of the parties that have most."""
-        if len(pending) <= MOST_PENDING:
+        if len(pending) < _TIDY_FROM:
             return pending
-        groups, start = self._by_party(pending), pending["flow"]["start"]
-        group = groups.is_first().cumsum().take(groups.place_of)
-        recent = np.abs(start - start[-1]) <= self.scope.span
-        priority = np.bincount(group, recent).take(group) * recent
-        priority[-MOST_PENDING // 4 :] = np.inf
-        return pending.take(np.sort(np.argsort(priority, kind="stable")[-MOST_PENDING * 3 // 4 :]))
+        start, limit = pending["flow"]["start"], self.limits.pending
+        keep = start >= np.median(start[-_TIDY_FROM // 8 :]) - self.scope.span - LATEST_RECORD
+        for side in (pending["flow"]["inside"], ~pending["flow"]["inside"]):
+            if len(rows := np.flatnonzero(side & keep)) > limit:
+                groups = Groups(self._parties(pending).take(rows))
+                group = groups.is_first().cumsum().take(groups.place_of)
+                recent = np.abs(start[rows] - start[rows[-1]]) <= self.scope.span
+                priority = np.bincount(group, recent).take(group) * recent
+                priority[-limit // 4 :] = np.inf
+                dropped = np.argsort(priority, kind="stable")[: -limit * 3 // 4]
+                keep[rows.take(dropped)] = False
+                self.counts["forgotten_flows"] += int(np.count_nonzero(recent.take(dropped)))
+        return pending if keep.all() else pending.compress(keep)
 
-    def _by_party(self, flagged: Flagged) -> Groups:
-        return Groups(address_keys(flagged["flow"][self.scope.party]))
+    def _parties(self, flagged: Flagged) -> Keys:
+        return host_keys(flagged["flow"], self.scope.party)
 
     def _before_pause(self, flagged: Flagged, last: int) -> int:
         """How many of one party's flows come before its first long pause, if it was active at `last`."""
@@ -142,40 +129,34 @@ class Grouper:
         return int(pauses[0]) if len(pauses) else len(flows)
 
     def _open(self, party: int, flagged: Flagged) -> Case:
-        first, other_end = flagged["flow"][:1], "dest" if self.scope.party == "src" else "src"
-        # The id depends only on how the incident began, so reading a log again gives the same one.
-        key = combine(address_keys(first[self.scope.party]), first["start"].astype(np.uint64))
-        key = combine(key, np.array(2 * FAMILIES.index(self.family) + (party == STORM), np.uint64))
         if party in self.cases:
             self.ended.append(self.cases[party])
-        tally = Tally(self.scope.party if party == STORM else other_end)
-        case = self.cases[party] = Case(f"{int(key[0]):016x}"[:12], party, tally)
+        tally = Tally("dest" if self.scope.party == "src" else "src")
+        case = self.cases[party] = Case(incident_id(flagged, self.scope), self.scope.family, tally)
         return case
 
-    def close(self, earliest: int, latest: int) -> list[Case]:
-        """Remove and return the incidents whose last activity lies outside these times."""
+    def take_ended(self, silent_since: int | None, now: int) -> list[Case]:
+        """Remove the incidents that were replaced or must make room; and, if given, those silent since then.
+
+        `silent_since` is on the pipeline's clock, and `now` is the log's time.
+        """
         over = []
-        for case in list(self.cases.values()):
-            # With a long timeout in Suricata, records are old when they come. Closing the incident
-            # while they still do would raise it anew for every batch.
-            if case.tally.flows != case.heard_flows:
-                case.heard_flows, case.heard_at = case.tally.flows, earliest
-            if not earliest - self.scope.span <= max(case.tally.last, case.heard_at) <= latest:
-                over.append(self.cases.pop(case.party))
-        closed, self.ended = self.ended + over, []
-        return closed
+        if silent_since is not None:
+            for party, case in self.cases.items():
+                goes_on = now - self.scope.span <= case.tally.last <= now + 24 * 60 * MINUTE
+                if case.heard_at < silent_since - self.scope.span and not goes_on:
+                    over.append(party)
+        ended, self.ended = self.ended + [self.cases.pop(party) for party in over], []
+        for inside in (False, True) if len(self.cases) > self.limits.open else ():
+            side = [party for party, case in self.cases.items() if case.inside == inside]
+            for party in sorted(side, key=lambda party: self.cases[party].heard_at)[: -self.limits.open]:
+                ended.append(self.cases.pop(party))
+                self.counts["displaced_incidents"] += ended[-1].tally.last >= now - self.scope.span
+        return ended
 
-    def save(self) -> Saved:
-        return Saved(list(self.cases.values()), self._pending.tobytes(), self._openings)
 
-    def load(self, saved: Saved, layout: Layout) -> None:
-        """`layout` is that of the flows whose bytes were saved."""
-        flow = np.dtype(layout)
-        for case in saved.cases:
-            case.tally.samples = by_name(np.frombuffer(case.tally.samples, flow), FLOW).tobytes()
-        flagged = np.dtype([("flow", flow), ("verdict", "i4"), ("score", "f4")])
-        self.cases = {case.party: case for case in saved.cases}
-        self._pending, self._openings = (
-            by_name(np.frombuffer(saved.pending, flagged), FLAGGED),
-            saved.openings,
-        )
+def incident_id(flagged: Flagged, scope: Scope, salt: int = 0) -> str:
+    """It depends only on how the incident began, so reading a log again gives the same one."""
+    first = flagged["flow"][:1]
+    key = combine(host_keys(first, scope.party), first["start"].astype(np.uint64))
+    return f"{int(combine(key, np.array(scope.salt + salt, np.uint64))[0]):016x}"[:12]

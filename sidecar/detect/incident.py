@@ -1,11 +1,19 @@
 """An incident as it is reported: the one record that passes from detection to every output."""
 
+import hashlib
+
 import msgspec
+
+from fedids.sidecar.eve.views import View
+
+URGENT, TODAY, BACKGROUND = 1, 2, 3
 
 
 class Incident(msgspec.Struct, frozen=True, kw_only=True):
     id: str
+    key: str = ""  # The same in `run` and `scan`, whose ids can differ. See `matching_key`.
     update: int = 0  # 0 in the first report.
+    severity: int = TODAY
     family: str
     label: str
     confidence: float
@@ -18,9 +26,17 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     dest_port: int = 0
     proto: str = "TCP"
     flow_id: int = 0
+    view: View = View()
+    victims: tuple[str, ...] = ()  # Addresses and networks that hold them all, if there is more than one.
     many_sources: bool = False
-    summary: bool = False  # It stands for the incidents of a storm that got no alert of their own.
+    summary: bool = False  # It stands for the incidents of a storm that got no alert of their own,
+    sources: tuple[str, ...] = ()  # and these are their attackers, since its last report.
     proven_source: bool = False  # Servers answered it over TCP, so its address is not forged.
     proven_last: float = 0.0  # When the newest such connection ended.
     evidence: str
     model: str
+
+
+def matching_key(family: str, party: str) -> str:
+    """Which flow opens an incident depends on the order of the records. Whom it is about does not."""
+    return hashlib.blake2b(f"{family} {party}".encode(), digest_size=6).hexdigest()

@@ -1,5 +1,6 @@
-"""From batches of records to incidents. It touches no file or socket."""
+"""From batches of records to incidents. It touches no file, socket or clock."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -7,29 +8,37 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from fedids.sidecar.base.arrays import Arrays, Layout, layout_of
-from fedids.sidecar.detect.detector import Detector, Scores, Settings
-from fedids.sidecar.detect.evidence import describe
+from fedids.sidecar.base.arrays import Arrays
+from fedids.sidecar.detect.case import MINUTE
+from fedids.sidecar.detect.detector import Detector, Flagged, Scores, Settings
 from fedids.sidecar.detect.flow_model import FlowModelDetector
-from fedids.sidecar.detect.grouping import MINUTE, STORM, Case, Grouper, Saved
+from fedids.sidecar.detect.grouping import SCOPES, Limits
 from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.detect.incidents import Incidents, SavedScope
 from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.decoder import Decoder
-from fedids.sidecar.eve.flows import FLOW
-from fedids.sidecar.features.extractor import CLOCK_SLACK, typical_end
+from fedids.sidecar.eve.flows import SECOND
+from fedids.sidecar.eve.views import Views
+from fedids.sidecar.features.extractor import typical_end
 from fedids.sidecar.model.classes import ATTACK_FAMILIES, FAMILIES
 
 # A detector's state is saved under its name.
 DETECTORS: dict[str, Callable[[], Detector]] = {"flows": FlowModelDetector}
 
-# An incident that goes on is reported again after this long, then after twice as long, and so on.
-_FIRST_UPDATE, _FIRST_STORM_UPDATE, _SLOWEST_UPDATE = 60 * MINUTE, MINUTE, 24 * 60 * MINUTE
-
 # What an Outcome counts. Each is also a metric.
 COUNTS = {
     "flagged_flows": "Flows that a detector flagged.",
     "allowed_flows": "Flagged flows that the allow-list covers.",
+    "duplicate_flows": "Flows left out because another interface or VLAN had logged them too.",
+    "tunnel_flows": "Outer flows of VXLAN and Geneve, which are not judged.",
+    "forgotten_flows": "Flagged flows that were dropped for lack of room before they made an incident.",
+    "summarised_incidents": "Incidents that a storm's summary named in the place of their own alert.",
+    "displaced_incidents": "Incidents that were ended early to make room.",
 }
+
+_WHOLE_LOG = Limits(open=sys.maxsize, pending=100_000)
+# A jump in the log's time may be only another sensor's clock, or one wrong record.
+_LONGEST_STEP, _BEYOND_ANY_TIMEOUT = 60 * MINUTE, 30 * 24 * 60 * MINUTE
 
 
 class Outcome(NamedTuple):
@@ -41,106 +50,128 @@ class Outcome(NamedTuple):
 
 
 class SavedIncidents(msgspec.Struct):
-    layout: Layout  # Of the flows in them.
-    now: int | None
-    groupers: dict[str, Saved]
+    now: int
+    clock: int
+    scopes: dict[str, SavedScope]
 
 
 class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._detectors = {name: make() for name, make in DETECTORS.items()}
-        self._groupers = {family: Grouper(family) for family in ATTACK_FAMILIES}
-        self._now: int | None = None
+        self._scopes = {name: Incidents(name, settings) for name in SCOPES}
+        self._alerting = True
+        self._now = 0  # The log's time: the newest start.
+        # How much time has passed, in the log or in reality. Silence is measured by this, because a record
+        # that has just come may be hours old, and a sensor's clock may be wrong.
+        self._clock = self._clock_at_wait = 0
 
     def new_decoder(self) -> Decoder:
         """One that hands on the records that the detectors read."""
-        return Decoder(
-            {name: kind for d in self._detectors.values() for name, kind in d.record_types.items()}
-        )
+        types = {name: kind for d in self._detectors.values() for name, kind in d.record_types.items()}
+        return Decoder(types)
 
     def process(self, batch: Batch) -> Outcome:
         counts, seconds = Counter[str](), dict[str, float]()
+        if len(batch.flows):
+            self.set_time(int(batch.flows["start"].max()))
         for detector in self._detectors.values():
             for scores in detector.score(batch, self.settings):
-                counts += self.accumulate(scores)
+                counts += self.accumulate(scores, batch.views) + Counter(scores.counts)
                 seconds |= {stage: seconds.get(stage, 0) + took for stage, took in scores.seconds.items()}
-        now = typical_end(batch.flows) if len(batch.flows) else None
-        return Outcome(*self.advance(now or self._now or 0), counts, seconds, now)
+        reports, closed = self.advance()
+        for scope in self._scopes.values():
+            counts += scope.counts
+            scope.counts.clear()
+        return Outcome(
+            reports, closed, counts, seconds, typical_end(batch.flows) if len(batch.flows) else None
+        )
 
     def scan(self, batches: Iterable[Batch]) -> tuple[list[Incident], Counter[str]]:
         """Every incident in a whole log, once and with its final figures; and the sum of the counts."""
+        self._alerting = False
+        for scope in self._scopes.values():
+            scope.grouper.limits = _WHOLE_LOG
         incidents, counts = [], Counter[str]()
         for batch in batches:
             outcome = self.process(batch)
             incidents += outcome.closed
             counts += outcome.counts
-        incidents = sorted(incidents + self.open_incidents(), key=lambda i: (i.first, i.family, i.flow_id))
-        return [msgspec.structs.replace(incident, update=0) for incident in incidents], counts
+        return sorted(incidents + self.open_incidents(), key=lambda i: (i.first, i.family, i.flow_id)), counts
 
-    def accumulate(self, scores: Scores) -> Counter[str]:
-        """Group what the allow-list does not cover. Returns the counts of an Outcome."""
+    def set_time(self, now: int) -> None:
+        """Take note of a time in the log."""
+        self._clock += min(max(now - self._now, 0), _LONGEST_STEP) if self._now else 0
+        if not self._now - _BEYOND_ANY_TIMEOUT < now <= self._now:
+            self._now = now
+
+    def accumulate(self, scores: Scores, views: Views | None = None) -> Counter[str]:
+        """Group what the allow-list does not cover. Returns how much that was, and was not."""
         flagged = scores.flagged
         if not len(flagged):
             return Counter()
         families = np.array([FAMILIES.index(c.family) for c in scores.classes]).take(flagged["verdict"])
         allowed = self.settings.allow.covers(flagged["flow"], families)
-        for family, grouper in self._groupers.items():
-            own = flagged.compress((families == FAMILIES.index(family)) & ~allowed)
-            if len(own):
-                grouper.add(scores._replace(flagged=own))
-        return Counter(
-            flagged_flows=int(np.count_nonzero(~allowed)), allowed_flows=int(np.count_nonzero(allowed))
-        )
+        flagged["flow"]["inside"] = self.settings.home.holds(flagged["flow"]["src"])
+        for name, scope in self._scopes.items():
+            own = flagged.compress((families == FAMILIES.index(SCOPES[name].family)) & ~allowed)
+            if len(own) and len(
+                own := self._beside_outsiders(own, scores) if name == "dos from inside" else own
+            ):
+                scope.add(scores._replace(flagged=own), views or {}, self._clock, self._alerting)
+        count = int(np.count_nonzero(allowed))
+        return Counter(flagged_flows=len(flagged) - count, allowed_flows=count)
 
-    def advance(self, now: int) -> tuple[list[Incident], list[Incident]]:
-        """Move on to the log's time `now`. Returns the reports that are due, and what has closed."""
-        # Two batches must agree on the time, so that one wrong timestamp closes nothing.
-        earliest, latest = sorted((now, now if self._now is None else self._now))
-        self._now = now
+    def _beside_outsiders(self, floods: Flagged, scores: Scores) -> Flagged:
+        """The flows of inside sources at victims whose flood's incident would not show them."""
+        floods = floods.compress(floods["flow"]["inside"])
+        hidden = np.zeros(len(floods), bool)
+        for case, own in self._scopes["dos"].grouper.cases_of(floods):
+            outside = case.tally.flows - case.tally.inside
+            hidden |= own & (outside >= max(scores.threshold, case.tally.flows / 5))
+        return floods.compress(hidden)
+
+    def advance(self) -> tuple[list[Incident], list[Incident]]:
+        """The reports that are due, and the incidents that have ended."""
         reports, closed = [], []
-        for family, grouper in self._groupers.items():
-            over = grouper.close(earliest - CLOCK_SLACK, latest + _SLOWEST_UPDATE)
-            closed += [self._describe(family, case) for case in over]
-            due = [case for case in over if _is_due(case, now + _SLOWEST_UPDATE)]
-            for case in due + [case for case in grouper.cases.values() if _is_due(case, now)]:
-                case.reports, case.reported_flows = case.reports + 1, case.tally.flows
-                case.reported_at = now if case.party == STORM else case.tally.last
-                reports.append(self._describe(family, case))
-        return sorted(reports, key=lambda incident: incident.first), closed
+        for scope in self._scopes.values():
+            closed += [
+                scope.describe(case, not self._alerting) for case in scope.advance(self._clock, self._now)
+            ]
+            reports += scope.reports
+            scope.reports.clear()
+        return sorted(reports, key=lambda incident: (incident.first, incident.update)), closed
 
     def wait(self, seconds: float) -> list[Incident]:
-        """Let this much real time pass. Returns the reports that it makes due."""
-        return self.advance(self._now)[0] if self._now else []
+        """Call about once a second, with the real time since the last call. Returns the reports now due."""
+        self._clock = self._clock_at_wait = max(self._clock, self._clock_at_wait + int(seconds * SECOND))
+        for scope in self._scopes.values():
+            scope.report_storms(self._clock)
+        return self.advance()[0]
 
     def take_active(self) -> list[Incident]:
-        return self.open_incidents()
+        """The incidents that have had new flows since the last call, without their lists of victims."""
+        active = [s.describe(case, False) for s in self._scopes.values() for case in s.active.values()]
+        for scope in self._scopes.values():
+            scope.active.clear()
+        return active
 
     def open_counts(self) -> dict[str, int]:
-        return {family: len(grouper.cases) for family, grouper in self._groupers.items()}
+        counts = Counter(case.family for s in self._scopes.values() for case in s.open_cases(self._clock))
+        return {family: counts[family] for family in ATTACK_FAMILIES}
 
     def open_incidents(self) -> list[Incident]:
-        return [self._describe(family, c) for family, g in self._groupers.items() for c in g.cases.values()]
-
-    def _describe(self, family: str, case: Case) -> Incident:
-        update, summary = max(case.reports - 1, 0), case.party == STORM
-        return describe(
-            case.tally,
-            id=case.id,
-            update=update,
-            family=family,
-            summary=summary,
-            model=self.settings.model.id,
-        )
+        """With those that are over, unless a late record still comes."""
+        return [s.describe(case) for s in self._scopes.values() for case in s.grouper.cases.values()]
 
     def save_incidents(self) -> SavedIncidents:
-        groupers = {family: grouper.save() for family, grouper in self._groupers.items()}
-        return SavedIncidents(layout_of(FLOW), self._now, groupers)
+        return SavedIncidents(self._now, self._clock, {name: s.save() for name, s in self._scopes.items()})
 
     def restore_incidents(self, saved: SavedIncidents) -> None:
-        self._now, self._groupers = saved.now, {family: Grouper(family) for family in ATTACK_FAMILIES}
-        for family in saved.groupers.keys() & self._groupers.keys():
-            self._groupers[family].load(saved.groupers[family], saved.layout)
+        self._now, self._clock, self._clock_at_wait = saved.now, saved.clock, saved.clock
+        self._scopes = {name: Incidents(name, self.settings) for name in SCOPES}
+        for name in saved.scopes.keys() & self._scopes.keys():
+            self._scopes[name].restore(saved.scopes[name])
 
     def save_windows(self) -> Arrays:
         """The detectors' state. The arrays are the live ones: write them out before the next batch."""
@@ -150,12 +181,3 @@ class Pipeline:
         for name, detector in self._detectors.items():
             if own := {k.removeprefix(f"{name}/"): a for k, a in arrays.items() if k.startswith(f"{name}/")}:
                 detector.restore(own)
-
-
-def _is_due(case: Case, now: int) -> bool:
-    if case.tally.flows == case.reported_flows:
-        return False
-    # A summary must follow its storm promptly, and to the end. An attack is updated only while it lasts.
-    storm = case.party == STORM
-    wait = min((_FIRST_STORM_UPDATE if storm else _FIRST_UPDATE) << max(case.reports - 1, 0), _SLOWEST_UPDATE)
-    return not case.reports or (now if storm else case.tally.last) - case.reported_at >= wait

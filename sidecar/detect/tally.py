@@ -1,14 +1,30 @@
 """What the flagged flows of one incident add up to, in a bounded amount of memory."""
 
+import zlib
+from collections.abc import Callable
+
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from fedids.sidecar.detect.detector import Flagged
-from fedids.sidecar.eve.flows import ACK, FIN, FLOW, PSH, RST, SYN, TCP, Flows, ends
-from fedids.sidecar.features.groups import Groups, address_keys
+from fedids.sidecar.detect.victims import Victims
+from fedids.sidecar.eve.flows import ACK, FIN, FLOW, PORT_PROTOCOLS, PSH, RST, SYN, TCP, Flows, ends
+from fedids.sidecar.features.groups import Groups, host_keys
 
 MOST_PEERS = 1000
 MOST_SAMPLES = 16
+MOST_SERVICES = 8
+
+_HAS_PORTS = np.isin(np.arange(256), PORT_PROTOCOLS)
+_NO_PORTS = zlib.compress(bytes(8192))
+
+
+class Common(msgspec.Struct, array_like=True):
+    """How many flows have something in common, and the first of them."""
+
+    flows: int
+    example: bytes
 
 
 class Tally(msgspec.Struct):
@@ -24,13 +40,17 @@ class Tally(msgspec.Struct):
     unanswered: int = 0
     proven: int = 0
     proven_last: int = 0
+    inside: int = 0
     failed_logins: int = 0
     bytes_sent: float = 0
     # Arrays are held as their bytes, so that msgspec can save a tally as it is.
-    port_bits: bytes = bytes(8192)
+    port_bits: bytes = _NO_PORTS  # Compressed.
     peer_keys: bytes = b""  # In order of appearance, up to one more than MOST_PEERS.
     samples: bytes = b""  # The first flow of each of the first peers,
     sample_flows: list[int] = []  # and how many flows each of those has had.
+    protocols: dict[int, Common] = {}
+    services: dict[int, Common] = {}  # The commonest, by `services_of`.
+    victims: Victims = msgspec.field(default_factory=Victims)
 
     def add(self, flagged: Flagged, labels: list[str]) -> None:
         """Count these flows in. `labels` names each verdict."""
@@ -51,15 +71,33 @@ class Tally(msgspec.Struct):
         proven &= flows["proto"] == TCP
         self.proven += int(np.count_nonzero(proven))
         self.proven_last = int(end.max(where=proven, initial=self.proven_last))
-        seen = np.unpackbits(np.frombuffer(self.port_bits, np.uint8))
-        seen[flows["dest_port"]] = 1
-        self.port_bits = np.packbits(seen).tobytes()
+        self.inside += int(np.count_nonzero(flows["inside"]))
+        self._add_services(flows)
+        self.victims.add(flows["dest"])
         self._add_peers(flows)
+
+    def _add_services(self, flows: Flows) -> None:
+        services, firsts, counts = np.unique(services_of(flows), return_index=True, return_counts=True)
+        if len(ports := services[_HAS_PORTS.take(services >> 16)] & 0xFFFF):
+            bits = np.frombuffer(bytearray(zlib.decompress(self.port_bits)), np.uint8)
+            np.bitwise_or.at(bits, ports >> 3, (128 >> (ports & 7)).astype(np.uint8))
+            self.port_bits = zlib.compress(bits.tobytes(), 1)
+        for protocol in np.unique(services >> 16).tolist():
+            own = services >> 16 == protocol
+            common = self.protocols.setdefault(protocol, Common(0, flows[firsts[own].min()].tobytes()))
+            common.flows += int(counts[own].sum())
+        for at in np.argsort(-counts, kind="stable")[:MOST_SERVICES]:
+            common = self.services.setdefault(int(services[at]), Common(0, flows[firsts[at]].tobytes()))
+            common.flows += int(counts[at])
+        if len(self.services) > MOST_SERVICES:  # Among equals the newest stay, or none could ever catch up.
+            self.services = dict(
+                sorted(self.services.items(), key=lambda item: item[1].flows)[-MOST_SERVICES:]
+            )
 
     def _add_peers(self, flows: Flows) -> None:
         if self.peers > MOST_PEERS:
             return
-        known, keys = np.frombuffer(self.peer_keys, np.uint64), address_keys(flows[self.peer_field])
+        known, keys = np.frombuffer(self.peer_keys, np.uint64), host_keys(flows, self.peer_field)
         groups = Groups(np.concatenate([known, keys]))
         firsts = np.flatnonzero(groups.is_first())
         sizes, first_rows = np.diff(firsts, append=len(groups.keys)), groups.row_at.take(firsts)
@@ -77,7 +115,7 @@ class Tally(msgspec.Struct):
 
     @property
     def ports(self) -> int:
-        return int.from_bytes(self.port_bits).bit_count()
+        return int.from_bytes(zlib.decompress(self.port_bits)).bit_count()
 
     def sample_records(self) -> Flows:
         return np.frombuffer(self.samples, FLOW)
@@ -87,3 +125,21 @@ class Tally(msgspec.Struct):
         busiest = int(np.argmax(self.sample_flows)) if self.peers <= MOST_PEERS else 0
         share = self.sample_flows[busiest] / self.flows if self.peers <= MOST_PEERS else 0
         return self.sample_records()[busiest], share
+
+    def convert_flows(self, convert: Callable[[bytes], bytes]) -> None:
+        """For a tally that was saved when flows had other fields."""
+        self.samples = convert(self.samples)
+        for common in (*self.protocols.values(), *self.services.values()):
+            common.example = convert(common.example)
+
+
+def services_of(flows: Flows) -> NDArray[np.intp]:
+    """A number for each pair of protocol and destination port."""
+    services: NDArray[np.intp] = flows["proto"].astype(np.intp) << 16 | flows["dest_port"]
+    return services
+
+
+def commonest(counted: dict[int, Common]) -> tuple[np.void, int]:
+    """The example of what most flows have in common, and their number."""
+    common = max(counted.values(), key=lambda one: one.flows)
+    return np.frombuffer(common.example, FLOW)[0], common.flows

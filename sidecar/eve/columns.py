@@ -10,6 +10,7 @@ import numpy as np
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.events import Counters, Event, Tcp, Time
 from fedids.sidecar.eve.flows import FLOW, SECOND, Flows
+from fedids.sidecar.eve.views import ViewKeys
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _NO_TCP = Tcp()
@@ -17,11 +18,11 @@ _MOST = 2**32 - 1
 _MOST_REMEMBERED = 4096
 
 # A FLOW, field by field, but for the start in seconds and with those that no record gives left 0.
-_pack = struct.Struct("=dQ8x16s16sqqIIIHH6B10x").pack
+_pack = struct.Struct("=dQ8x16s16sqqIIIHH6B12s19x").pack
 _packed_addresses: dict[str, bytes] = {}
 
 
-def to_flows(events: Iterable[Event]) -> Flows:
+def to_flows(events: Iterable[Event], view_keys: ViewKeys) -> Flows:
     """The flow records among these events. Raises ValueError if one of them makes no sense.
 
     This is the only loop that runs Python code for every flow, so it calls as little as it can.
@@ -56,6 +57,7 @@ def to_flows(events: Iterable[Event]) -> Flows:
                 tcp.tcp_flags_tc.number,
                 event.icmp_type or 0,
                 event.icmp_code or 0,
+                view_keys[event.host, event.tenant_id, event.in_iface, event.vlan],
             )
         )
     flows = np.frombuffer(bytearray().join(rows), FLOW)

@@ -11,12 +11,24 @@ from fedids.sidecar.eve.batch import Batch, RecordTypes
 from fedids.sidecar.eve.columns import to_flows
 from fedids.sidecar.eve.events import Event, Typed, event_with
 from fedids.sidecar.eve.logins import RefusedLogins
+from fedids.sidecar.eve.views import View, ViewKeys
+from fedids.sidecar.eve.wrappers import unwrapped
 
 MAX_LINE = 4 << 20
+
+CUT = "it is truncated, as by a crash, a full disk or syslog's limit on the length of a line"
+CUT_BY_SYSLOG = (
+    "syslog has truncated it; raise its limit on a line (rsyslog: $MaxMessageSize 64k), "
+    "or have Suricata write a file"
+)
 
 _TYPED = msgspec.json.Decoder(Typed)
 _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 _BETWEEN_NULS = re.compile(rb"[^\0]+")
+
+
+class _CutShort(ValueError):
+    pass
 
 
 class BadLine(NamedTuple):
@@ -32,28 +44,32 @@ class Decoder:
         self.lines = 0
         self.flows = 0
         self.bad_lines = 0
+        self.cut_lines = 0  # Of the bad ones, those that end in the middle of a record.
         self.first_bad: BadLine | None = None
         self.logins = RefusedLogins()
         # Counted only until the first flow record, to explain a log that has none.
         self.other_types: Counter[str] = Counter()
+        self.views: dict[bytes, View] = {}
+        self._view_keys: dict[str, ViewKeys] = {}
         self._record_types = record_types or {}
         # Not strict, because some log shippers quote numbers.
         self._events = msgspec.json.Decoder(event_with(self._record_types), strict=False)
 
     def decode(self, block: bytes, sensor: str = "") -> Batch:
         """The records in these whole lines, in order. `sensor` stands in for a record's missing `host`."""
+        view_keys = self._view_keys.setdefault(sensor, ViewKeys(sensor, self.views))
         try:
             events = self._events.decode_lines(block)
-            flows = to_flows(events)
+            flows = to_flows(events, view_keys)
         except _UNREADABLE:
-            events = self._readable_events(block)
-            flows = to_flows(events)
+            events = self._readable_events(block, view_keys)
+            flows = to_flows(events, view_keys)
         records = self._others(events) if len(flows) < len(events) else {}
         self.logins.credit(flows)
         flows["position"] = np.arange(self.flows, self.flows + len(flows))
         self.flows += len(flows)
         self.lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-        return Batch(flows, records)
+        return Batch(flows, records, self.views)
 
     def _others(self, events: list[Event]) -> dict[str, list[Event]]:
         for event in [e for e in events if e.ftp or e.http]:
@@ -65,15 +81,18 @@ class Decoder:
             for name in self._record_types
         }
 
-    def _readable_events(self, block: bytes) -> list[Event]:
+    def _readable_events(self, block: bytes, view_keys: ViewKeys) -> list[Event]:
         events = []
         for number, line in enumerate(block.split(b"\n"), self.lines + 1):
             # A crash can leave NUL bytes, with a whole record right after them.
             for piece in _BETWEEN_NULS.findall(line) if b"\0" in line else (line,):
                 try:
-                    events += self._decode_line(piece)
+                    found = self._decode_line(piece)
+                    to_flows(found, view_keys)
+                    events += found
                 except _UNREADABLE as error:
                     self.bad_lines += 1
+                    self.cut_lines += isinstance(error, _CutShort)
                     self.first_bad = self.first_bad or BadLine(number, _reason(error))
         return events
 
@@ -86,14 +105,31 @@ class Decoder:
             if prefix.strip("\ufeff\x1a \t\r"):
                 raise ValueError("it is not a JSON record")
             return []
+        record = (brace + rest).encode()
         try:
-            events = self._events.decode_lines(brace + rest)
+            return self._decode_record(record)
+        except msgspec.DecodeError as error:
+            if _is_cut_short(record):
+                raise _CutShort(CUT_BY_SYSLOG if prefix.strip("\ufeff \t") else CUT) from error
+            if not (inner := unwrapped(record)):
+                raise
+        return self._decode_record(inner)
+
+    def _decode_record(self, record: bytes) -> list[Event]:
+        try:
+            return self._events.decode_lines(record)
         except msgspec.ValidationError:
-            if _TYPED.decode(brace + rest).event_type == "flow":
+            if _TYPED.decode(record).event_type == "flow":
                 raise
             return []  # A sound record of another type, whose keys mean something else.
-        to_flows(events)
-        return events
+
+
+def _is_cut_short(record: bytes) -> bool:
+    try:
+        msgspec.json.decode(record.rstrip(), type=msgspec.Raw)
+    except msgspec.DecodeError as error:
+        return "truncated" in str(error)
+    return False
 
 
 def _reason(error: Exception) -> str:

@@ -38,12 +38,22 @@ class Http(Struct, gc=False):
     status: int = 0
 
 
+class Shipper(Struct, frozen=True, gc=False):
+    """Filebeat and Logstash put an object in the place of Suricata's `host`."""
+
+    name: str = ""
+
+
 class Typed(Struct, gc=False):
     event_type: str
 
 
 class Event(Typed, gc=False):
     flow_id: Count = 0
+    host: str | Shipper | None = None
+    tenant_id: int | None = None
+    in_iface: str | None = None
+    vlan: tuple[int, ...] | int | None = None
     src_ip: str = ""
     src_port: Port | None = 0
     dest_ip: str = ""

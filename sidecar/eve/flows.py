@@ -23,7 +23,14 @@ FLOW = np.dtype(
         ("flags_tc", "u1"),
         ("icmp_type", "u1"),
         ("icmp_code", "u1"),
+        ("sensor", "u4"),  # These three are the key of a View. Each is 0 where the record does not say.
+        ("vlan", "u4"),
+        ("interface", "u4"),
         ("failed_logins", "u2"),
+        # `features.networks` fills in these three. Hosts with the same address differ in their zone.
+        ("src_zone", "u4"),
+        ("dest_zone", "u4"),
+        ("inside", "?"),  # Whether the source is the site's own.
         ("label", "i8"),  # For training: the class that the flow is known to be.
     ]
 )

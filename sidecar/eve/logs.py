@@ -1,11 +1,9 @@
 """Whole log files, as people have them, read into flows in start order."""
 
-import gzip
 import logging
 import re
 import shutil
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from io import BufferedIOBase, BufferedReader
@@ -16,15 +14,16 @@ from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.text import counted
 from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.blocks import BLOCK, is_spread_out, line_blocks, record_blocks
+from fedids.sidecar.eve.compressed import DamagedArchive, decompressed
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import Flows, in_start_order
+from fedids.sidecar.eve.repeats import Repeats
 from fedids.sidecar.eve.sorting import Sorter
-from fedids.sidecar.eve.wrong_files import refuse_wrong_kind, why_no_flows
+from fedids.sidecar.eve.wrong_files import refuse_address, refuse_wrong_kind, why_no_flows
 
 log = logging.getLogger(__name__)
 
 STDIN = Path("-")
-_BEGINNING = 4096  # Bytes. Two logs that share this much, timestamps included, are one log.
 _CAPTURE = re.compile(
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d|\x0a\x0d\x0d\x0a"
 )
@@ -42,7 +41,7 @@ def read_logs(paths: Iterable[Path], decoder: Decoder) -> Iterator[Batch]:
                 yield batch._replace(flows=batch.flows[:0])
         for flows in sorter.batches():
             decoder.logins.credit(flows)  # Refusals that stood after their flow's record.
-            yield Batch(flows, in_order=True)
+            yield Batch(flows, views=decoder.views, in_order=True)
 
 
 def read_flows(paths: Iterable[Path]) -> Iterator[Flows]:
@@ -55,6 +54,7 @@ def _each_once(paths: Iterable[Path]) -> list[Path]:
     for path in map(Path, paths):
         if path.is_dir():
             raise InputError(f"{path} is a folder; name the logs in it, such as {path / 'eve.json'}*")
+        refuse_address(path)
         if path != STDIN and not path.exists():
             raise InputError(f"{path} does not exist. Suricata's log is usually /var/log/suricata/eve.json.")
         files.setdefault(path.resolve(), path)
@@ -62,14 +62,14 @@ def _each_once(paths: Iterable[Path]) -> list[Path]:
 
 
 def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Batch]:
-    beginnings: dict[bytes, str] = {}
+    repeats = Repeats()
     for path in paths:
         name = "standard input" if path == STDIN else str(path)
         try:
-            yield from _read_file(path, name, decoder, beginnings)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            yield from _read_file(path, name, decoder, repeats)
+        except DamagedArchive as error:
             raise InputError(
-                f"{name} is a damaged gzip file ({error}); try: zcat FILE | fedids scan -"
+                f"{name} is {error}; for what is left, unpack it into `fedids scan -`"
             ) from error
         except PermissionError as error:
             raise InputError(
@@ -79,27 +79,27 @@ def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Batch]:
         raise InputError(why_no_flows(name if len(paths) == 1 else "these files", decoder))
 
 
-def _read_file(path: Path, name: str, decoder: Decoder, beginnings: dict[bytes, str]) -> Iterator[Batch]:
+def _read_file(path: Path, name: str, decoder: Decoder, repeats: Repeats) -> Iterator[Batch]:
     with ExitStack() as stack:
         raw = stack.enter_context(
             open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN)
         )
-        stream = stack.enter_context(gzip.open(raw)) if raw.peek(1)[:1] == b"\x1f" else raw
+        stream = decompressed(raw)
         head = stream.read(BLOCK)
-        if head and (twin := beginnings.setdefault(head[:_BEGINNING], name)) != name:
-            log.warning(
-                f"{name} begins exactly like {twin}. If it is a copy, its flows count twice: name only one."
-            )
         if _CAPTURE.match(head):
-            yield from _read_file(stack.enter_context(_suricata_log(name, head, stream)), name, decoder, {})
+            yield from _read_file(
+                stack.enter_context(_suricata_log(name, head, stream)), name, decoder, repeats
+            )
             return
         refuse_wrong_kind(name, head)
         spread_out = is_spread_out(head)
         decoder.lines, decoder.first_bad, bad_before = 0, None, decoder.bad_lines
         advance = stack.enter_context(_progress(name, raw))
-        for block in (record_blocks if spread_out else line_blocks)(head, stream):
+        for block in repeats.new_blocks(name, (record_blocks if spread_out else line_blocks)(head, stream)):
             yield decoder.decode(block)
             advance(len(block))
+    if repeats.original:
+        log.warning(f"{name} is a copy of {repeats.original}; what they share is read once")
     if first := decoder.first_bad:
         unit = "record" if spread_out else "line"
         skipped = counted(decoder.bad_lines - bad_before, f"unreadable {unit}")

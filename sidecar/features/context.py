@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.eve.addresses import is_ipv6
-from fedids.sidecar.eve.flows import APPS, IPV6_EXTRA, PSH, SECOND, SYN, TCP, Flows
+from fedids.sidecar.eve.flows import APPS, IPV6_EXTRA, PSH, SYN, TCP, Flows
 from fedids.sidecar.features.connection import looks_like_reply
-from fedids.sidecar.features.decay import DecayingSums, Sums, Window
+from fedids.sidecar.features.decay import Sums, Window
 from fedids.sidecar.features.groups import Keys, combine
 from fedids.sidecar.features.schema import Matrix, Table
+from fedids.sidecar.features.windows import Arrivals, Windows
 
 MINUTE, HOUR = 60, 3600
 _FIRST_EPHEMERAL_PORT = 32768
@@ -92,7 +93,7 @@ TABLES = {
 
 class Context:
     def __init__(self) -> None:
-        self.tables = {name: DecayingSums(*table) for name, table in TABLES.items()}
+        self.tables = {name: Windows(*table) for name, table in TABLES.items()}
 
     def matrix(self, flows: Flows, src: Keys, dest: Keys, table: Table) -> Matrix:
         """The context of a batch in start order. `src` and `dest` are the keys of its addresses."""
@@ -103,7 +104,7 @@ class Context:
     def _window_columns(
         self, flows: Flows, src: Keys, dest: Keys, table: Table, own: dict[str, Column]
     ) -> dict[str, Column]:
-        starts = flows["start"] / SECOND
+        arrivals = Arrivals.of(flows)
         port = flows["proto"].astype(np.uint64) << np.uint64(16) | flows["dest_port"]
         pair_key, sweep_key = combine(src, dest), combine(src, port)
         size = own["bytes_sent"] + own["bytes_received"]
@@ -113,7 +114,7 @@ class Context:
         values |= {"odd_bytes": odd_bytes, "odd_bytes_squared": odd_bytes * odd_bytes}
 
         def windows(name: str, keys: Keys) -> Iterable[Sums]:
-            return self.tables[name].add(keys, starts, values).values()
+            return self.tables[name].add(keys, arrivals, values).values()
 
         target_1s, target_1m, target = windows("target", combine(pair_key, port))
         (alike,) = windows("alike", combine(sweep_key, _size_class(table)))

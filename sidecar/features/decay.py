@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.base.arrays import Arrays
+from fedids.sidecar.eve.flows import Mask
 from fedids.sidecar.features.groups import Groups, Keys, Rows
 from fedids.sidecar.features.schema import Matrix
 from fedids.sidecar.features.slots import Slots
 
 Seconds = NDArray[np.float64]
 Sums = dict[str, NDArray[np.float32]]
+Values = Mapping[str, NDArray[np.generic]]
 
 # Within a batch, weights grow with time instead of decaying, so that one running sum does the work.
 # They start again after _ERA spans, before that sum can overflow. It is kept in fixed point,
@@ -24,6 +26,7 @@ Sums = dict[str, NDArray[np.float32]]
 _ERA = 12.0
 _FIXED_POINT = np.float32(1 << 22)
 _LOWEST_EXPONENT = np.float32(-40)  # The lowest exponent. Denormal numbers are slow.
+_SAFE_SPANS = 3  # For which an idle key of an inside source keeps its protection.
 
 
 class Window(NamedTuple):
@@ -48,17 +51,27 @@ class DecayingSums:
     """Windows over one kind of key. When slots run out, keys with few and old flows go first."""
 
     def __init__(self, size: int, windows: Mapping[str, Window]) -> None:
-        self._windows = windows
+        self._windows, self._longest = windows, [*windows.values()][-1].span
         self._slots = Slots(size)
         self._newest = np.zeros(self._slots.size)
         self._sums = [np.zeros((self._slots.size, 1 + len(w.columns)), np.float32) for w in windows.values()]
 
-    def add(self, keys: Keys, starts: Seconds, values: Mapping[str, NDArray[np.generic]]) -> dict[str, Sums]:
-        """Add flows in start order. Returns each window's sums as each flow sees them, its own included."""
+    def add(
+        self, keys: Keys, starts: Seconds, inside: Mask, values: Values
+    ) -> tuple[dict[str, Sums], NDArray[np.float32]]:
+        """Add flows in start order. `inside` marks those whose keys must outlast a flood from outside.
+
+        Returns each window's sums as each flow sees them, its own values included; and by how many
+        seconds each flow started before its key's newest one.
+        """
         groups = Groups(keys)
         is_first = groups.is_first()
         runs = _Runs.beginning_at(is_first)
-        slots, known = self._slots.claim(groups.keys.take(runs.firsts))
+        slots, known = self._slots.claim(
+            groups.keys.take(runs.firsts),
+            inside.take(groups.row_at.take(runs.lasts)),
+            starts[0] - _SAFE_SPANS * self._longest,
+        )
         times = starts.take(groups.row_at)
         stored_at = np.where(known, self._newest.take(slots), -np.inf).take(runs.of_place)
         now = np.maximum(times, stored_at)
@@ -70,29 +83,27 @@ class DecayingSums:
             sums = _running_sums(
                 rows.take(groups.row_at, 1), (times - starts[0]) / window.span, is_first, runs
             )
-            sums *= _decay(lateness, window.span)
+            sums *= decay(lateness, window.span)
             earlier = np.multiply(stored.take(slots, 0).T, known, order="C").take(runs.of_place, 1)
-            earlier *= _decay(idle, window.span)
+            earlier *= decay(idle, window.span)
             sums += earlier
             _as_records(stored).put(slots, _as_records(sums.T.take(runs.lasts, 0)))
             results[name] = dict(zip(("flows", *window.columns), sums.take(groups.place_of, 1), strict=True))
         newest = self._newest[slots] = now.take(runs.lasts)
         # The last window's count is the measure of a key: this is when it will have decayed to 1.
-        self._slots.set_priority(slots, newest + window.span * np.log(sums[0].take(runs.lasts)))
-        return results
+        self._slots.set_priority(slots, newest + self._longest * np.log(sums[0].take(runs.lasts)))
+        return results, -lateness.take(groups.place_of)
 
     def set_clock_back(self, now: float) -> None:
         """Treat whatever was stored after `now` as stored at `now`."""
         ahead = np.flatnonzero(self._newest > now)
         self._newest[ahead] = now
         count = np.maximum(self._sums[-1][ahead, 0], 1)
-        self._slots.set_priority(
-            ahead, now + [*self._windows.values()][-1].span * np.log(count, dtype=np.float64)
-        )
+        self._slots.set_priority(ahead, now + self._longest * np.log(count, dtype=np.float64))
 
     def arrays(self) -> Arrays:
         """The whole state by name, as views that can be written to, each with one value per slot."""
-        arrays: Arrays = {"tags": self._slots.tags, "priority": self._slots.priority, "newest": self._newest}
+        arrays: Arrays = {**self._slots.arrays(), "newest": self._newest}
         for (name, window), sums in zip(self._windows.items(), self._sums, strict=True):
             arrays |= {f"{name}.{column}": sums[:, n] for n, column in enumerate(("flows", *window.columns))}
         return arrays
@@ -103,7 +114,7 @@ def _as_records(matrix: Matrix) -> NDArray[np.void]:
     return matrix.view((np.void, matrix.strides[0])).reshape(-1)
 
 
-def _decay(seconds_ago: NDArray[np.float32], span: float) -> NDArray[np.float32]:
+def decay(seconds_ago: NDArray[np.float32], span: float) -> NDArray[np.float32]:
     weights: NDArray[np.float32] = np.exp(np.maximum(seconds_ago * np.float32(1 / span), _LOWEST_EXPONENT))
     return weights
 

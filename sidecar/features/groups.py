@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.eve.addresses import Addresses
+from fedids.sidecar.eve.flows import Flows
 
 Keys = NDArray[np.uint64]
 Rows = NDArray[np.intp]
@@ -29,6 +30,12 @@ def combine(keys: Keys, more: NDArray[Any]) -> Keys:
 
 def address_keys(addresses: Addresses) -> Keys:
     return combine(addresses[:, 0], addresses[:, 1])
+
+
+def host_keys(flows: Flows, side: str) -> Keys:
+    """For "src" or "dest". In zone 0, a host's key is that of its address."""
+    keys: Keys = address_keys(flows[side]) + flows[f"{side}_zone"] * _OTHER_ODD
+    return keys
 
 
 class Groups:

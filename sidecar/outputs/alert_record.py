@@ -1,12 +1,12 @@
 """An incident as an EVE alert record, and back; and as a table for people."""
 
-import gzip
+import logging
 import shutil
 import textwrap
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from io import BufferedReader
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -15,19 +15,23 @@ import msgspec
 
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.stored import Damaged, Format
-from fedids.sidecar.base.text import printable, table
-from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.base.text import counted, printable, table
+from fedids.sidecar.detect.incident import TODAY, Incident, matching_key
+from fedids.sidecar.eve.compressed import DamagedArchive, decompressed
 from fedids.sidecar.eve.flows import PORT_PROTOCOLS, PROTOCOL_NAMES
 from fedids.sidecar.model.classes import FAMILIES
 
+log = logging.getLogger(__name__)
+
+MAX_LINE = 1 << 20  # A storm's summary, the longest alert, has under 100 kB.
 OWN_SIGNATURES = range(9_100_000, 9_101_000)
 
-# Categories and severities are those of Suricata's classification.config.
+# Those of Suricata's classification.config.
 _CATEGORIES = {
-    "dos": ("Attempted Denial of Service", 2),
-    "probe": ("Detection of a Network Scan", 3),
-    "r2l": ("Attempted User Privilege Gain", 1),
-    "u2r": ("Attempted Administrator Privilege Gain", 1),
+    "dos": "Attempted Denial of Service",
+    "probe": "Detection of a Network Scan",
+    "r2l": "Attempted User Privilege Gain",
+    "u2r": "Attempted Administrator Privilege Gain",
 }
 _FORMAT = Format(Incident)
 _STORM_SIGNATURES = 10
@@ -39,11 +43,11 @@ def to_line(incident: Incident, blocked: bool = False) -> bytes:
     """`blocked` says that the source's traffic is being dropped because of this incident."""
     details = msgspec.structs.asdict(incident)
     details |= {name: _eve_time(details[name]) for name in ("first", "last")}
-    del details["proven_last"]
+    del details["proven_last"], details["view"], details["severity"]
+    details = {name: value for name, value in details.items() if value != ()}
     flow = {name: details.pop(name) for name in ("src_ip", "src_port", "dest_ip", "dest_port", "proto")}
     if incident.proto not in _WITH_PORTS:
         del flow["src_port"], flow["dest_port"]
-    category, severity = _CATEGORIES[incident.family]
     alert = {
         "action": "blocked" if blocked else "allowed",
         "gid": 1,
@@ -52,10 +56,11 @@ def to_line(incident: Incident, blocked: bool = False) -> bytes:
         ],
         "rev": 1,
         "signature": f"fedids: {_title(incident)}",
-        "category": category,
-        "severity": severity,
+        "category": _CATEGORIES[incident.family],
+        "severity": incident.severity,
     }
     head = {"timestamp": details["last"], "flow_id": details.pop("flow_id"), "event_type": "alert"}
+    head |= msgspec.to_builtins(incident.view)
     return (
         msgspec.json.encode(head | flow | {"alert": alert, "fedids": {"format": _FORMAT.version} | details})
         + b"\n"
@@ -64,44 +69,76 @@ def to_line(incident: Incident, blocked: bool = False) -> bytes:
 
 def read_alerts(path: Path) -> Iterator[Incident]:
     """Every report in an alert file, updates included. Lines that are not fedids's are passed over."""
+    damaged = 0
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            for line in file:
+        with path.open("rb") as file:
+            for line in _lines(decompressed(file), path):
                 try:
-                    yield _from_record(msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf")), path)
-                except (Damaged, KeyError, TypeError, ValueError, RecursionError, msgspec.DecodeError):
-                    continue
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+                    yield _from_record(
+                        msgspec.json.decode(line.removeprefix(b"\xef\xbb\xbf").lstrip(b"\0")), path
+                    )
+                except (
+                    Damaged,
+                    AttributeError,
+                    KeyError,
+                    TypeError,
+                    ValueError,
+                    RecursionError,
+                    msgspec.DecodeError,
+                ):
+                    damaged += b'"fedids"' in line
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except DamagedArchive as error:
+        raise InputError(f"{path} is {error}") from error
+    if damaged:
+        log.warning(f"{path}: skipped {counted(damaged, 'damaged alert')}")
+
+
+def _lines(file: BufferedReader, path: Path) -> Iterator[bytes]:
+    too_long = 0
+    while line := file.readline(MAX_LINE):
+        if len(line) < MAX_LINE:
+            yield line
+            continue
+        too_long += 1
+        while len(line) == MAX_LINE and not line.endswith(b"\n"):
+            line = file.readline(MAX_LINE)
+    if too_long:
+        log.warning(f"{path}: skipped {counted(too_long, 'line')} of more than {MAX_LINE >> 20} MB")
 
 
 def _from_record(record: dict[str, Any], path: Path) -> Incident:
     details = record["fedids"]
-    document = record | details
+    document = record | details | {"view": record, "severity": record.get("alert", {}).get("severity", TODAY)}
     # A later format may spell its times otherwise, and must be refused for what it is.
     with suppress(KeyError, TypeError, ValueError):
         document |= {name: datetime.fromisoformat(details[name]).timestamp() for name in ("first", "last")}
     incident = _FORMAT.from_document(document, path)
     ip_address(incident.src_ip), ip_address(incident.dest_ip)  # A damaged line raises ValueError.
-    return incident
+    if incident.key or incident.summary:
+        return incident
+    party = incident.dest_ip if incident.family == "dos" else incident.src_ip
+    return msgspec.structs.replace(incident, key=matching_key(incident.family, party))
 
 
 def incident_table(incidents: Iterable[Incident]) -> str:
     """One row for each incident, with its evidence underneath."""
     incidents = list(incidents)
-    rows = [("FIRST SEEN (UTC)", "ID", "FAMILY", "WHAT", "ATTACKER", "VICTIM")]
+    rows: list[tuple[object, ...]] = [
+        ("FIRST SEEN (UTC)", "ID", "SEVERITY", "FAMILY", "WHAT", "ATTACKER", "VICTIM")
+    ]
     for i in incidents:
         attacker = "many" if i.many_sources else i.src_ip
-        rows.append((f"{_moment(i.first):%F %T}", i.id, i.family, _title(i), attacker, i.dest_ip))
+        rows.append((f"{_moment(i.first):%F %T}", i.id, i.severity, i.family, _title(i), attacker, i.dest_ip))
     header, *lines = table(rows)
     width = max(shutil.get_terminal_size().columns, 40)
     text = [header]
     for line, incident in zip(lines, incidents, strict=True):
+        evidence = incident.evidence + (f" (seen on {incident.view})" if str(incident.view) else "")
         text += [
             line,
-            *textwrap.wrap(
-                printable(incident.evidence), width, initial_indent="    ", subsequent_indent="    "
-            ),
+            *textwrap.wrap(printable(evidence), width, initial_indent="    ", subsequent_indent="    "),
         ]
     return "\n".join(text)
 

@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.detect.incident import Incident
 from fedids.sidecar.eve.rotation import FileKind, files
@@ -17,16 +19,23 @@ def latest_reports(alerts: Path) -> list[Incident]:
         alerts
     ]  # Reading a missing file names the cause.
     latest: dict[str, Incident] = {}
+    named: dict[str, tuple[dict[str, None], dict[str, None]]] = {}  # By all the reports of each summary.
     for path in paths:
         try:
             for incident in read_alerts(path):
                 # Not by the order of the files: copying them changes their times.
                 if incident.update >= latest.get(incident.id, incident).update:
                     latest[incident.id] = incident
+                if incident.summary:
+                    sources, victims = named.setdefault(incident.id, ({}, {}))
+                    sources |= dict.fromkeys(incident.sources)
+                    victims |= dict.fromkeys(incident.victims)
         except InputError as error:
             if path == alerts or len(paths) == 1:
                 raise
             log.warning(f"{error}. Incidents in that file may be missing")
+    for name, (sources, victims) in named.items():
+        latest[name] = replace(latest[name], sources=tuple(sources), victims=tuple(victims))
     if not latest and alerts.is_file() and alerts.stat().st_size:
         log.warning(f"{alerts} holds no alert of fedids. If it is Suricata's log, use `fedids scan`")
     return sorted(latest.values(), key=lambda incident: incident.last)

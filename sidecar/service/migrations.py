@@ -6,7 +6,7 @@ import msgspec
 
 from fedids.sidecar.base.arrays import as_array
 from fedids.sidecar.base.stored import Document
-from fedids.sidecar.eve.released import FLOW_LAYOUT_1
+from fedids.sidecar.detect.released import incidents_to_2
 
 # Format 1 numbered the arrays of each table. These are its windows, and the sums in each after the count.
 _WINDOWS_1 = {
@@ -21,7 +21,7 @@ _WINDOWS_1 = {
 
 def checkpoint_to_2(old: Document) -> Document:
     incidents = msgspec.msgpack.decode(old["arrays"]["incidents"].tobytes())
-    return position_to_2(old) | {"arrays": {"incidents": as_array(incidents | {"layout": FLOW_LAYOUT_1})}}
+    return position_to_2(old) | {"arrays": {"incidents": as_array(incidents_to_2(incidents))}}
 
 
 def windows_to_2(old: Document) -> Document:

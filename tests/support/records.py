@@ -74,6 +74,24 @@ def syn_flood(start=0.0, dest="10.0.0.80", count=3000, rate=1000):
     ]
 
 
+def guessing(start=0.0, src="10.0.0.66", dest="10.0.0.22", tries=60, rate=1, port=22, **more):
+    """Failed SSH logins."""
+    login = {"app_proto": "ssh", "packets": (13, 14), "age": 2, **more}
+    return [
+        flow(
+            start + n / rate, src, dest, port, src_port=40000 + n * 7, size=(1711 + n % 3 * 16, 3055), **login
+        )
+        for n in range(tries)
+    ]
+
+
+def sweep(start=0.0, src="10.0.0.66", hosts=200, rate=50, port=445):
+    unanswered = {"src_port": 51234, "flags": ("02", "00"), "packets": (1, 0), "size": (58, 0)}
+    return [
+        flow(start + n / rate, src, f"10.2.{n // 256}.{n % 256}", port, **unanswered) for n in range(hosts)
+    ]
+
+
 def browsing(start=0.0, count=300, rate=5, seed=0):
     """Clients looking names up and fetching pages."""
     rng, records = random.Random(seed), []

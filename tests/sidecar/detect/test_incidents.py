@@ -1,26 +1,29 @@
 """The incident layer on its own: the tests stand in for the model by choosing each flow's class."""
 
 import random
+from collections import Counter
+from ipaddress import ip_address, ip_network
 
 import msgspec
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedids.sidecar.detect.allowlist import AllowList
 from fedids.sidecar.detect.detector import Settings
 from fedids.sidecar.detect.flow_model import scores_of
-from fedids.sidecar.detect.grouping import MOST_OPENINGS
-from fedids.sidecar.detect.pipeline import Pipeline
+from fedids.sidecar.detect.grouping import Limits
+from fedids.sidecar.detect.pipeline import Pipeline, SavedIncidents
+from fedids.sidecar.detect.storms import MOST_ALERTS
 from fedids.sidecar.eve.batch import Batch
-from fedids.sidecar.eve.flows import SECOND
-from fedids.sidecar.features.extractor import typical_end
+from fedids.sidecar.eve.home import Home, parse_home
 from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES
 from fedids.sidecar.model.metadata import Thresholds
 from fedids.sidecar.model.session import Model
 from fedids.sidecar.outputs import alert_record
 from support import records
-from support.records import flow, scan, syn_flood
+from support.records import flow, guessing, scan, sweep, syn_flood
 
 
 def new_pipeline(**settings):
@@ -36,10 +39,16 @@ def feed(pipeline, made, name, score=0.99, batch=5000):
         part = flows[first : first + batch]
         probabilities = np.zeros((len(part), len(CLASSES)), np.float32)
         probabilities[:, [0, CLASS_INDEX[name]]] = 1 - score, score
+        pipeline.set_time(int(part["start"].max()))
         pipeline.accumulate(scores_of(part, probabilities, pipeline.settings))
-        due, over = pipeline.advance(typical_end(part))
+        due, over = pipeline.advance()
         reports, closed = reports + due, closed + over
     return reports, sorted(closed + pipeline.open_incidents(), key=lambda incident: incident.first)
+
+
+def after(pipeline, seconds):
+    """The reports that come if the log stays idle for so long."""
+    return pipeline.wait(0) + pipeline.wait(seconds)
 
 
 def test_a_scan_of_every_port_is_one_incident():
@@ -87,9 +96,10 @@ def test_sensitivity_moves_the_threshold_both_ways():
 
 def test_a_day_long_attack_is_updated_rarely():
     reports, (incident,) = feed(
-        new_pipeline(), [flow(n * 20, port=22) for n in range(4320)], "guess_passwd", batch=30
+        pipeline := new_pipeline(), [flow(n * 20, port=22) for n in range(4320)], "guess_passwd", batch=30
     )
     assert [(r.id, r.update) for r in reports] == [(incident.id, n) for n in range(5)]
+    assert after(pipeline, 13 * 3600)[0].flows == 4320
 
 
 def test_an_attack_that_returns_after_a_pause_is_a_new_incident():
@@ -106,33 +116,154 @@ def test_one_wrong_timestamp_closes_nothing():
 
 
 def test_an_attack_whose_records_come_an_hour_late_is_one_incident():
-    pipeline, reports, closed = new_pipeline(), [], []
+    pipeline, reports = new_pipeline(), []
     for second in range(60):
-        late = records.columns([flow(second + n / 20, "10.0.0.66") for n in range(20)])
-        probabilities = np.eye(len(CLASSES), dtype=np.float32)[[CLASS_INDEX["http_flood"]] * len(late)]
-        pipeline.accumulate(scores_of(late, probabilities, pipeline.settings))
-        reports += pipeline.advance((records.EPOCH + 3600 + second) * SECOND)[0]
-    assert len(reports) == 1
-    for second in (4000, 4001):
-        closed += pipeline.advance((records.EPOCH + second) * SECOND)[1]
-    assert [incident.flows for incident in closed] == [1200]
+        reports += feed(pipeline, [flow(3600 + second)], "http_flood", score=0)[0]
+        reports += feed(pipeline, [flow(second + n / 20, "10.0.0.66") for n in range(20)], "http_flood")[0]
+        reports += pipeline.wait(1)
+    reports += pipeline.wait(60)
+    assert [report.update for report in reports] == list(range(len(reports))) and len(reports) <= 4
+    assert reports[-1].flows == 1200
 
 
-def test_a_storm_is_summarised_to_its_end():
-    made = [record for n in range(250) for record in scan(n / 10, f"10.9.0.{n}", ports=10)]
+def test_a_second_sensors_clock_does_not_make_one_scan_several():
+    pipeline, reports, made = new_pipeline(), [], scan(ports=500, rate=10)
+    for first in range(0, 500, 50):
+        reports += feed(pipeline, made[first : first + 50], "portsweep")[0]
+        for n in range(3):
+            reports += feed(pipeline, [flow(3600 + first / 10 + n)], "portsweep", score=0)[0]
+    assert len({report.id for report in reports}) == 1 and len(reports) <= 3
+
+
+def test_the_final_figures_come_even_if_no_record_does():
     pipeline = new_pipeline()
-    reports, incidents = feed(pipeline, made, "portsweep", batch=100)
-    assert sum(i.flows for i in incidents) > 0.8 * len(made)
-    assert sum(not i.summary for i in incidents) == MOST_OPENINGS
-    reports += feed(pipeline, [flow(200)], "portsweep", score=0)[0]
-    assert reports[-1].summary and f"{250 - MOST_OPENINGS} more sources" in reports[-1].evidence
+    reports, _ = feed(pipeline, syn_flood(count=5000), "neptune", batch=11)
+    assert [report.flows for report in reports] == [11]
+    later = [report for _ in range(600) for report in pipeline.wait(1)]
+    assert [(report.id, report.update, report.flows) for report in later] == [(reports[0].id, 1, 5000)]
+    assert pipeline.open_counts()["dos"] == 0
 
 
-def test_a_crowd_of_flagged_sources_hides_neither_a_scanner_nor_itself():
-    made = syn_flood(count=30_000, rate=1000) + scan(ports=30, rate=1)
-    assert [i.src_ip for i in feed(new_pipeline(), made, "portsweep", batch=100)[1]] == ["10.0.0.66"]
+@pytest.mark.parametrize("earlier", [guessing(), sweep(hosts=3000, port=22)], ids=["one host", "a sweep"])
+@pytest.mark.parametrize(("dest", "port"), [("10.0.0.99", 22), ("10.0.0.22", 21)])
+def test_a_new_victim_or_service_is_reported_at_once(earlier, dest, port):
+    pipeline = new_pipeline()
+    reports, _ = feed(pipeline, earlier, "guess_passwd", batch=20)
+    reports += after(pipeline, 100)
+    (update,), _ = feed(pipeline, guessing(1260, dest=dest, port=port, tries=1), "guess_passwd")
+    assert (update.id, update.update) == (reports[0].id, len(reports))
+    assert (update.dest_ip, update.dest_port) == (dest, port)
+    assert update.evidence.startswith(f"now TCP port {port} on {dest}; in all")
+
+
+@pytest.mark.parametrize("rate", [500, 5, 1 / 30])
+def test_a_sweep_gives_few_updates_and_names_every_victim(rate):
+    pipeline, made = new_pipeline(), sweep(hosts=2000, rate=rate)
+    reports = feed(pipeline, made, "ipsweep", batch=10)[0] + after(pipeline, 1900)
+    assert len(reports) <= 8 and reports[-1].flows == 2000
+    assert reports[-1].victims == (
+        "10.2.0.0/22",
+        "10.2.4.0/23",
+        "10.2.6.0/24",
+        "10.2.7.0/25",
+        "10.2.7.128/26",
+        "10.2.7.192/28",
+    )
+
+
+@settings(max_examples=30)
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([2, 200, 900]),
+    st.sampled_from([("10.0.0.0", 12), ("11.0.0.0", 30), ("fd00::", 90)]),
+)
+def test_no_victim_is_missing_from_a_bounded_list(seed, count, space):
+    rng, (base, bits) = random.Random(seed), space
+    victims = {ip_address(base) + number for number in [0, 1, *(rng.getrandbits(bits) for _ in range(count))]}
+    made = [flow(n / 10, base, str(victim)) for n, victim in enumerate([*victims] * 4)]
+    (incident,) = feed(new_pipeline(), made, "ipsweep", batch=300)[1]
+    networks = list(map(ip_network, incident.victims))
+    assert len(networks) <= 256 and all(any(victim in n for n in networks) for victim in [*victims][:50])
+    assert len(victims) > 256 or sum(network.num_addresses for network in networks) == len(victims)
+
+
+def test_the_evidence_describes_most_of_the_flows():
+    ping = flow(0, "10.0.0.66", "10.0.0.5", proto="ICMP", icmp_type=8)
+    (incident,) = feed(new_pipeline(), [ping, *scan(1, ports=100)], "portsweep", batch=7)[1]
+    assert incident.proto == "TCP" and incident.evidence.startswith("100 ports on 10.0.0.5")
+    (incident,) = feed(new_pipeline(), [*scan(ports=20), *sweep(1, hosts=300)], "ipsweep", batch=7)[1]
+    assert incident.dest_port == 445 and incident.evidence.startswith("mostly TCP port 445 on 301 hosts")
+
+
+@pytest.mark.parametrize(
+    ("name", "src", "severity"),
+    [
+        *(
+            (name, src, 1)
+            for name in ("portsweep", "guess_passwd", "neptune")
+            for src in ("10.0.0.66", "198.51.100.7")
+        ),
+        ("portsweep", "fe80::1", 1),
+        ("portsweep", "203.0.113.9", 3),
+        ("guess_passwd", "203.0.113.9", 3),
+        ("neptune", "203.0.113.9", 2),
+    ],
+)
+def test_severity_goes_by_which_side_the_attacker_is_on(name, src, severity):
+    pipeline = new_pipeline(home=Home(parse_home(["198.51.100.0/24"])))
+    assert [report.severity for report in feed(pipeline, scan(src=src, ports=20), name)[0]] == [severity]
+
+
+def outsider(number):
+    return f"45.{number >> 16}.{number >> 8 & 255}.{number & 255}"
+
+
+def test_a_day_of_the_internet_leaves_only_the_insiders_urgent():
+    pipeline, reports = new_pipeline(), []
+    for hour in range(24):
+        at = hour * 3600
+        scans = [r for n in range(167) for r in scan(at + n * 21, outsider(hour * 167 + n), ports=8)]
+        guesses = [
+            r for n in range(21) for r in guessing(at + n * 170, outsider(9000 + hour * 21 + n), tries=8)
+        ]
+        guesses += guessing(at + 9, f"10.0.5.{hour}", tries=8) * (hour % 2)
+        reports += feed(pipeline, scans, "portsweep")[0] + feed(pipeline, guesses, "guess_passwd")[0]
+    assert Counter(report.severity for report in reports) == {1: 12, 3: 24 * (167 + 21)}
+
+
+def test_a_storm_names_every_attacker_and_hides_no_insider():
+    attackers = [outsider(n) for n in range(1500)]
+    made = [record for n, src in enumerate(attackers) for record in scan(n / 10, src, ports=7)]
+    pipeline = new_pipeline()
+    reports, _ = feed(pipeline, made + scan(151, "10.0.0.66", ports=7), "portsweep", batch=700)
+    assert len(pipeline.take_active()) > Limits().open and pipeline.take_active() == []
+    reports += pipeline.wait(1)
+    own, summaries = ([r for r in reports if r.summary == kind] for kind in (False, True))
+    assert [(r.src_ip, r.severity) for r in own[MOST_ALERTS:]] == [("10.0.0.66", 1)]
+    assert [r.src_ip for r in own[:-1]] + [src for r in summaries for src in r.sources] == attackers
+    assert [r.update for r in summaries] == [0, 1] and "1,400 more sources" in summaries[-1].evidence
+    assert pipeline.open_counts()["probe"] == Limits().open + 1
+
+    (later,), _ = feed(pipeline, scan(900, attackers[-1], ports=7), "portsweep")
+    assert (later.src_ip, later.update, later.flows) == (attackers[-1], 0, 14)
+
+
+def test_a_crowd_of_flagged_sources_hides_neither_a_slow_insider_nor_itself():
+    crowd = [flow(n / 1000, outsider(n // 5)) for n in range(60_000)]
+    found = feed(new_pipeline(), crowd + scan(ports=7, rate=0.12), "portsweep", batch=1000)[1]
+    assert [(i.src_ip, i.flows) for i in found] == [("10.0.0.66", 7)]
+    made = syn_flood(count=30_000, rate=1000) + scan(src="203.0.113.9", ports=30, rate=1)
+    assert [i.src_ip for i in feed(new_pipeline(), made, "portsweep", batch=300)[1]] == ["203.0.113.9"]
     worm = [flow(n / 1000, f"10.9.{n % 2000 // 250}.{n % 250}") for n in range(30_000)]
-    assert any(i.summary for i in feed(new_pipeline(), worm, "ipsweep", batch=100)[1])
+    assert any(i.summary for i in feed(new_pipeline(), worm, "ipsweep", batch=1000)[0])
+
+
+def test_a_flood_from_outside_does_not_hide_an_insiders_at_the_same_victim():
+    forged_inside = [flow(n / 50, f"10.7.7.{n}", "10.0.0.80") for n in range(50)]
+    made = syn_flood() + forged_inside + [flow(1 + n / 100, "10.0.0.66", "10.0.0.80") for n in range(100)]
+    reports, _ = feed(new_pipeline(), made, "neptune", batch=200)
+    assert [(r.many_sources, r.severity) for r in reports] == [(True, 2), (False, 1)]
+    assert reports[1].src_ip == "10.0.0.66"
 
 
 def test_the_allow_list_suppresses_and_counts():
@@ -154,7 +285,9 @@ def test_neither_batching_nor_a_restart_changes_an_incident(seed, batch, name):
     ]
     first, second = new_pipeline(), new_pipeline()
     before = feed(first, made[:100], name, batch=batch)[1]
-    second.restore_incidents(first.save_incidents())
+    second.restore_incidents(
+        msgspec.msgpack.decode(msgspec.msgpack.encode(first.save_incidents()), type=SavedIncidents)
+    )
     final = {i.id: i for i in before + feed(second, made[100:], name, batch=batch)[1]}
     expected = feed(new_pipeline(), made, name)[1]
     assert expected

@@ -2,8 +2,10 @@ import bz2
 import contextlib
 import gzip
 import json
+import lzma
 import random
 import re
+import socket
 import tarfile
 from datetime import datetime, timedelta, timezone
 
@@ -13,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedids.sidecar.base.errors import InputError
-from fedids.sidecar.eve import blocks, sorting
+from fedids.sidecar.eve import blocks, logs, sorting
 from fedids.sidecar.eve.decoder import MAX_LINE, Decoder
 from fedids.sidecar.eve.flows import FLOW, in_start_order, join
 from fedids.sidecar.eve.logs import read_logs
@@ -31,7 +33,7 @@ def read(folder, *contents):
         path.write_bytes(content)
     decoder = Decoder()
     flows = join([batch.flows for batch in read_logs(paths, decoder)])
-    flows["position"] = 0
+    flows["position"] = flows["sensor"] = flows["vlan"] = flows["interface"] = 0
     return flows, decoder
 
 
@@ -47,8 +49,26 @@ def each(change):
     return b"".join(change(line) for line in CLEAN.splitlines(keepends=True))
 
 
+def wrapped(wrap):
+    return records.lines(map(wrap, MADE))
+
+
 FORMS = {
     "gzip": gzip.compress(CLEAN),
+    "bzip2": bz2.compress(CLEAN),
+    "xz": lzma.compress(CLEAN),
+    "under a key": wrapped(lambda record: {"firewall_name": "fw", "event": record}),
+    "as a string": wrapped(lambda record: {"log": json.dumps(record) + "\n", "stream": "stdout"}),
+    "deep, beside its remains": wrapped(
+        lambda record: {
+            "suricata": {"eve": {"event_type": "flow"}},
+            "event": {"original": json.dumps(record)},
+        }
+    ),
+    "wrapped twice, with a syslog prefix": wrapped(
+        lambda record: {"message": json.dumps({"log": f"fw suricata[7]: {json.dumps(record)}"})}
+    ),
+    "a shipper's host": CLEAN.replace(b'"proto"', b'"host":{"name":"fw","ip":[]},"proto"'),
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "cr": CLEAN.replace(b"\n", b"\r"),
     "byte-order mark": b"\xef\xbb\xbf" + CLEAN,
@@ -89,11 +109,46 @@ def test_files_may_come_in_any_order_and_be_empty(tmp_path):
     assert read(tmp_path, *parts)[0].tobytes() == read(tmp_path, CLEAN)[0].tobytes()
 
 
-def test_a_copy_among_the_files_is_pointed_out(tmp_path, messages):
-    read(tmp_path, CLEAN, b"", b"", records.lines(MADE[1:]))
-    assert not messages()
-    read(tmp_path, CLEAN, gzip.compress(CLEAN))
-    assert re.search("1.json begins exactly like .*0.json.*count twice", messages())
+@pytest.mark.parametrize("block", [5000, blocks.BLOCK])
+@pytest.mark.parametrize("lengths", [(41, 41), (41, 20), (20, 41), (20, 41, 30)])
+def test_a_copy_among_the_files_is_read_once(tmp_path, messages, monkeypatch, block, lengths):
+    for module in (blocks, logs):
+        monkeypatch.setattr(module, "BLOCK", block)
+    made = records.browsing(count=41)
+    flows, _ = read(tmp_path, *(gzip.compress(records.lines(made[:length])) for length in lengths))
+    assert len(flows) == len(set(flows["flow_id"])) == 41
+    assert re.search("1.json is a copy of .*0.json", messages())
+
+
+def test_logs_that_only_begin_with_the_same_line_are_both_read(tmp_path, messages):
+    other = records.lines([MADE[0], *records.browsing(count=5)])
+    assert len(read(tmp_path, CLEAN, b"", b"", other)[0]) == 47 and not messages()
+
+
+def test_lines_that_syslog_cut_are_blamed_on_it(tmp_path):
+    with pytest.raises(InputError, match=r"41 lines are cut short.*syslog"):
+        read(tmp_path, each(lambda line: b"fw suricata[7]: " + line[:200].rstrip() + b"\n"))
+
+
+def test_a_socket_or_a_server_is_named_as_such(folder):
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / "eve.sock"))
+        for name, cause in (
+            (folder / "eve.sock", "is a socket"),
+            ("redis://localhost", "redis:// is an address"),
+        ):
+            with pytest.raises(InputError, match=cause):
+                list(read_logs([name], Decoder()))
+
+
+def test_damaged_pretty_json_is_parsed_a_bounded_number_of_times(tmp_path, monkeypatch):
+    parsed, parse = [], blocks._JSON.raw_decode
+    monkeypatch.setattr(
+        blocks._JSON, "raw_decode", lambda text, *at: parsed.append(len(text)) or parse(text, *at)
+    )
+    with pytest.raises(InputError):
+        read(tmp_path, b"{\n" * 20_000)
+    assert max(parsed) <= 2048 and len(parsed) < 20_100
 
 
 def test_a_log_with_cr_line_ends_may_be_long_and_damaged(tmp_path):
@@ -140,7 +195,6 @@ def test_a_damaged_record_in_a_pretty_printed_log_costs_only_itself(tmp_path):
         (b'{"event_type":"netflow"}\n', "only `netflow`.*add `- flow`"),
         (b'{"event_type":"alert"}\n', "only: alert.*add `- flow`"),
         (b"01/02/2027-07:04:19.221659  [**] [1:2:3] A rule [**] {TCP} ::1:1 -> ::2:2\n", "fast.log.*eve-log"),
-        (bz2.compress(CLEAN), "bzcat"),
         (gzip.compress(tarfile.TarInfo("eve.json").tobuf() + CLEAN), "tar archive"),
         (CLEAN.decode().encode("utf-16"), "UTF-16"),
         (gzip.compress(CLEAN)[:-30], "damaged gzip"),

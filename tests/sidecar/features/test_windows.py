@@ -68,7 +68,8 @@ def test_decaying_sums_agree_with_the_reference(seed, gap, lateness):
         batch.sort(key=lambda item: item[1])
         keys, times, values = map(np.array, zip(*batch, strict=True))
         short, long = (
-            np.array([*w.values()]) for w in sums.add(keys_of(keys), times, {"value": values}).values()
+            np.array([*w.values()])
+            for w in sums.add(keys_of(keys), times, keys < 0, {"value": values})[0].values()
         )
         for row, item in enumerate(batch):
             arrived.append(item)
@@ -76,16 +77,19 @@ def test_decaying_sums_agree_with_the_reference(seed, gap, lateness):
             assert long[:, row] == pytest.approx(faded_sums(arrived, 3600), rel=1e-3, abs=1e-4)
 
 
-def test_a_busy_key_outlives_a_flood_of_keys_seen_once():
+@pytest.mark.parametrize(("flows", "inside"), [(20, False), (1, True)], ids=["busy", "inside"])
+def test_a_key_outlives_a_flood_of_keys_seen_once(flows, inside):
     sums = DecayingSums(256, {"10m": Window(600)})
-    sums.add(keys_of([7] * 20), np.full(20, 1e9), {})
+
+    def counts(keys, at, inside):
+        return sums.add(keys_of(keys), np.full(len(keys), at), np.full(len(keys), inside), {})[0]["10m"][
+            "flows"
+        ]
+
+    counts([7] * flows, 1e9, inside)
     for batch in range(50):
-        counts = sums.add(
-            keys_of(range(1000 + batch * 900, 1900 + batch * 900)), np.full(900, 1e9 + batch), {}
-        )
-        assert (counts["10m"]["flows"] == 1).all()
-    counts = sums.add(keys_of([7]), np.array([1e9 + 60]), {})
-    assert counts["10m"]["flows"][0] == pytest.approx(1 + 20 * np.exp(-0.1))
+        assert (counts(range(1000 + batch * 900, 1900 + batch * 900), 1e9 + batch, False) == 1).all()
+    assert counts([7], 1e9 + 60, inside) == pytest.approx(1 + flows * np.exp(-0.1))
 
 
 def scan_context(extractor, start):
@@ -97,6 +101,16 @@ def test_a_timestamp_far_in_the_future_does_not_blind_the_windows():
     misled.extract(records.columns([records.flow(3e9, "10.0.0.66", "10.0.0.5", 9999)]))
     assert scan_context(misled, 0) == pytest.approx(scan_context(Extractor(), 0), abs=0.3)
     assert scan_context(misled, 9e4) == pytest.approx(scan_context(Extractor(), 0), abs=0.01)
+
+
+def test_the_windows_follow_a_clock_that_stays_set_back():
+    misled, sound = Extractor(), Extractor()
+    misled.extract(records.columns(records.scan(86400, ports=900)))
+    for minute in range(60):
+        for extractor in (misled, sound):
+            extractor.extract(records.columns([records.flow(minute * 60)]))
+    short = CONTEXT.index("dest_flows_10s")
+    assert scan_context(misled, 3600)[short] == pytest.approx(scan_context(sound, 3600)[short])
 
 
 def test_a_snapshot_restores_every_window():

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from fedids.sidecar.detect.incident import matching_key
 from fedids.sidecar.outputs.alert_record import to_line
 from support.incidents import incident
 from support.programs import run
@@ -75,3 +76,36 @@ def test_the_last_report_wins_whatever_the_files_times(listing, tmp_path):
 def test_suricatas_log_is_not_taken_for_a_quiet_alert_file(tmp_path):
     (tmp_path / "eve.json").write_text('{"event_type":"flow"}\n')
     assert "fedids scan" in run("fedids", "incidents", "--alerts", tmp_path / "eve.json").stderr
+
+
+def test_any_victim_or_summarised_attacker_finds_its_incident(tmp_path):
+    storm = {"id": "5", "summary": True, "many_sources": True}
+    reports = [
+        incident("10.0.0.1", id="a", victims=("10.2.0.0/24", "10.3.0.9")),
+        incident("45.0.0.1", **storm, sources=("45.0.0.1", "45.0.0.2"), victims=("fd00::7",)),
+        incident("45.0.0.1", **storm, update=1, sources=("45.0.0.3",)),
+    ]
+    (tmp_path / "alerts.json").write_bytes(b"".join(map(to_line, reports)))
+
+    def ids(word):
+        done = run("fedids", "incidents", "--alerts", tmp_path / "alerts.json", "--format", "json", word)
+        return "".join(json.loads(line)["id"] for line in done.stdout.splitlines())
+
+    words = [
+        "10.2.0.77",
+        "10.3.0.0/16",
+        "10.3.0.8",
+        "45.0.0.2",
+        "45.0.0.3",
+        "fd00::7",
+        matching_key("r2l", "10.0.0.1"),
+    ]
+    assert list(map(ids, words)) == ["a", "a", "", "5", "5", "5", "a"]
+
+
+def test_an_endless_or_damaged_line_is_counted_and_hides_nothing_else(listing, tmp_path):
+    with (tmp_path / "alerts.json").open("ab") as file:
+        file.write(b"x" * (3 << 20) + b'\n{"fedids":{"format":1}}\n' + to_line(incident(id="after")))
+    done = listing()
+    assert "1 line of more than 1 MB" in done.stderr and "1 damaged alert" in done.stderr
+    assert "4 incidents" in done.stderr

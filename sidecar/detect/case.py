@@ -1,0 +1,59 @@
+"""An incident while it is open: what is known of it, and how much of that has been reported."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from fedids.sidecar.detect.detector import Flagged, Scores
+from fedids.sidecar.detect.tally import Tally
+from fedids.sidecar.detect.targets import Targets
+from fedids.sidecar.eve.flows import SECOND
+from fedids.sidecar.eve.views import View, Views, view_of
+
+MINUTE = 60 * SECOND
+
+
+class Reported(msgspec.Struct):
+    """How an incident stood at its last report."""
+
+    count: int = 0
+    flows: int = 0
+    breadth: int = 0
+    last: int = 0  # Its own last activity,
+    at: int = 0  # and the pipeline's clock.
+    updates: dict[str, int] = {}  # By their reason.
+
+
+class Case(msgspec.Struct):
+    id: str
+    family: str
+    tally: Tally
+    targets: Targets = msgspec.field(default_factory=Targets)
+    turn: bytes = b""  # A flow that turned to something else, until that is reported.
+    view: View = View()
+    model: str = ""
+    heard_at: int = 0  # The pipeline's clock when its newest flows came.
+    reported: Reported = msgspec.field(default_factory=Reported)
+    summarised: bool = False  # A storm's summary has stood in for its first report.
+
+    @property
+    def inside(self) -> bool:
+        return 2 * self.tally.inside > self.tally.flows
+
+    @property
+    def breadth(self) -> int:
+        """It grows with every new victim, service or source."""
+        return self.tally.peers + self.targets.count
+
+    def add(self, flagged: Flagged, scores: Scores, views: Views, clock: int) -> None:
+        flows = flagged["flow"]
+        self.tally.add(flagged, [flow_class.label for flow_class in scores.classes])
+        if (turn := self.targets.add(flows)) is not None and self.reported.count:
+            self.turn = turn.tobytes()
+        if not self.view.vlan and (tagged := view_of(flows[(flows["vlan"] > 0).argmax()], views)) != View():
+            self.view = tagged if tagged.vlan or self.view == View() else self.view
+        self.model, self.heard_at = scores.model, clock
+
+    def convert_flows(self, convert: Callable[[bytes], bytes]) -> None:
+        self.turn = convert(self.turn)
+        self.tally.convert_flows(convert)

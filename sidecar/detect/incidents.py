@@ -1,0 +1,119 @@
+"""From scores to incidents, and which of them to report now."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.base.arrays import Layout, by_name, layout_of
+from fedids.sidecar.detect.case import MINUTE, Case
+from fedids.sidecar.detect.detector import FLAGGED, Flagged, Scores, Settings
+from fedids.sidecar.detect.evidence import describe, describe_storm
+from fedids.sidecar.detect.grouping import LATEST_RECORD, SCOPES, Grouper
+from fedids.sidecar.detect.incident import Incident
+from fedids.sidecar.detect.storms import Storm
+from fedids.sidecar.detect.updates import note_report, reason_to_update
+from fedids.sidecar.eve.flows import FLOW, join
+from fedids.sidecar.eve.views import Views
+
+
+class SavedScope(msgspec.Struct):
+    layout: Layout  # Of the flows whose bytes are in it.
+    cases: dict[int, Case]
+    pending: bytes
+    storms: tuple[Storm, Storm]
+
+
+class Incidents:
+    """Those of one scope. `clock` is always the pipeline's, and `now` the log's time."""
+
+    def __init__(self, scope: str, settings: Settings) -> None:
+        self.grouper, self._settings = Grouper(SCOPES[scope]), settings
+        self.reports: list[Incident] = []  # That are due. The caller empties it.
+        self.active: dict[str, Case] = {}  # With new flows. The caller empties it.
+        self.counts: Counter[str] = self.grouper.counts
+        self._storms = Storm(), Storm()  # Outside and inside.
+        self._unreported: dict[str, Case] = {}  # With flows that no report has counted.
+        self._tidied_at = 0
+
+    def add(self, scores: Scores, views: Views, clock: int, alerting: bool) -> None:
+        summarised: tuple[list[Flagged], list[Flagged]] = [], []
+
+        def summarise(inside: bool) -> None:
+            flagged = join(summarised[inside])
+            summarised[inside].clear()
+            flagged = flagged.take(np.argsort(flagged["flow"]["start"], kind="stable"))
+            self._storms[inside].summary_for(flagged, self.grouper.scope).add(flagged, scores, views, clock)
+
+        for case, flagged in self.grouper.assign(scores.flagged, scores.threshold):
+            case.add(flagged, scores, views, clock)
+            if not alerting:
+                continue
+            storm, self.active[case.id] = self._storms[case.inside], case
+            if case.reported.count:
+                self._unreported[case.id] = case
+            elif storm.admits(case):
+                self._report(case, "opened", clock)
+            else:
+                self.counts["summarised_incidents"] += not case.summarised
+                storm.name(case)
+                summarised[case.inside].append(flagged)
+                if storm.is_full:
+                    summarise(case.inside)
+                    self._report_storm(storm, clock)
+        for inside in (False, True):
+            if summarised[inside]:
+                summarise(inside)
+
+    def advance(self, clock: int, now: int) -> list[Case]:
+        """Report the updates that are due. Returns the incidents that have ended."""
+        silent_since = None
+        if clock - self._tidied_at >= MINUTE:
+            self._tidied_at, silent_since = clock, clock - LATEST_RECORD
+        ended = self.grouper.take_ended(silent_since, now)
+        for case in ended:
+            if case.id in self._unreported:
+                self._report(case, "over", clock)
+        for case in list(self._unreported.values()):
+            if reason := reason_to_update(case, self.grouper.scope.span, clock, now):
+                self._report(case, reason, clock)
+        return ended
+
+    def report_storms(self, clock: int) -> None:
+        for storm in self._storms:
+            if storm.is_due(clock):
+                self._report_storm(storm, clock)
+            elif storm.summary and clock - storm.summary.heard_at > max(self.grouper.scope.span, 10 * MINUTE):
+                storm.summary, storm.incidents = None, 0
+
+    def describe(self, case: Case, in_full: bool = True) -> Incident:
+        return describe(case, self._settings, in_full)
+
+    def open_cases(self, clock: int) -> Iterator[Case]:
+        return (c for c in self.grouper.cases.values() if clock - c.heard_at <= self.grouper.scope.span)
+
+    def _report(self, case: Case, reason: str, clock: int) -> None:
+        self.reports.append(msgspec.structs.replace(self.describe(case), update=case.reported.count))
+        note_report(case, reason, clock)
+        self._unreported.pop(case.id, None)
+
+    def _report_storm(self, storm: Storm, clock: int) -> None:
+        if storm.summary:
+            self.reports.append(describe_storm(storm, storm.summary, self._settings))
+            note_report(storm.summary, "storm", clock)
+            storm.sources, storm.victims = {}, {}
+
+    def save(self) -> SavedScope:
+        return SavedScope(layout_of(FLOW), self.grouper.cases, self.grouper.pending.tobytes(), self._storms)
+
+    def restore(self, saved: SavedScope) -> None:
+        flow = np.dtype(saved.layout)
+        flagged = np.dtype([("flow", flow), *((name, FLAGGED[name]) for name in ("verdict", "score"))])
+        self.grouper.pending = by_name(np.frombuffer(saved.pending, flagged), FLAGGED)
+        self.grouper.cases, self._storms = saved.cases, saved.storms
+        for case in (*saved.cases.values(), *(storm.summary for storm in saved.storms)):
+            if case and flow != FLOW:
+                case.convert_flows(lambda content: by_name(np.frombuffer(content, flow), FLOW).tobytes())
+        reported = (case for case in saved.cases.values() if case.reported.count)
+        self._unreported = {case.id: case for case in reported if case.reported.flows != case.tally.flows}

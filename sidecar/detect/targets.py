@@ -1,0 +1,55 @@
+"""Noticing that an attacker has turned to something else, which is more than a sweep going on."""
+
+import msgspec
+import numpy as np
+
+from fedids.sidecar.detect.tally import services_of
+from fedids.sidecar.eve.flows import SECOND, Flows
+from fedids.sidecar.features.groups import combine, host_keys
+
+MOST = 512  # Targets that are remembered. Past that, one that comes again counts as new.
+FEW = 3
+_PAUSE, _PAUSE_GAPS = 30 * SECOND, 8
+
+
+class Targets(msgspec.Struct):
+    """A target is a service on a victim."""
+
+    keys: bytes = b""
+    count: int = 0
+    first: int = 0  # When the first and the latest new ones were attacked.
+    last: int = 0
+    victims: list[int] = []  # The first of each, up to one more than a few.
+    services: list[int] = []
+
+    def add(self, flows: Flows) -> np.void | None:
+        """Take flows in start order. Returns the last one that turns to something else, if any does.
+
+        That is a new victim or service beside only a few, or any new target after a pause in new ones.
+        """
+        victims, services = host_keys(flows, "dest") >> np.uint64(32), services_of(flows)
+        keys = (combine(victims, services.view(np.uint64)) >> np.uint64(32)).astype(np.uint32)
+        known = np.frombuffer(self.keys, np.uint32)
+        firsts = np.unique(np.concatenate([known, keys]), return_index=True)[1] - len(known)
+        if not len(rows := np.sort(firsts[firsts >= 0])):
+            return None
+        self.keys += keys.take(rows[: MOST - len(known)]).tobytes()
+        turns = self._after_pause(flows["start"].take(rows))
+        for few, values in ((self.victims, victims.take(rows)), (self.services, services.take(rows))):
+            for at in (
+                np.sort(np.unique(values, return_index=True)[1])[: 2 * FEW + 1] if len(few) <= FEW else ()
+            ):
+                if len(few) <= FEW and (value := int(values[at])) not in few:
+                    few.append(value)
+                    turns[at] = True
+        return flows[rows[turns][-1]] if turns.any() else None
+
+    def _after_pause(self, starts: np.ndarray) -> np.ndarray:
+        """A pause is long in itself, and long beside the gaps between the targets before it."""
+        if not self.count:
+            self.first = self.last = int(starts[0])
+        before = np.maximum(np.concatenate([[self.last], starts[:-1]]), self.last)
+        usual_gap = (before - self.first) / np.maximum(self.count + np.arange(len(starts)) - 1, 1)
+        self.count, self.last = self.count + len(starts), max(self.last, int(starts[-1]))
+        paused: np.ndarray = starts - before > np.maximum(_PAUSE_GAPS * usual_gap, _PAUSE)
+        return paused
