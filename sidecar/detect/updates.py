@@ -22,7 +22,7 @@ def reason_to_update(case: Case, span: int, clock: int, now: int) -> str | None:
     grew = case.breadth > reported.breadth or tally.flows >= 10 * reported.flows
     if grew and went_on >= wait("grew", 5 * MINUTE, _DAY, 4):
         return "grew"
-    if went_on >= wait("lasts", _HOUR, _DAY):
+    if not grew and went_on >= wait("lasts", _HOUR, _DAY):
         return "lasts"
     if (grew or tally.flows >= 2 * reported.flows) and silence >= wait("paused", _QUIET, span, 4):
         return "paused"
