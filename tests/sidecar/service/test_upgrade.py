@@ -35,8 +35,7 @@ def test_it_resumes_with_no_alert_lost_or_repeated(stopped):
     stopped.start().stop()
 
     fields = ("id", "label", "first", "model")
-    firsts = [alert for alert in stopped.alerts() if not alert["fedids"]["update"]]
-    opened = [[alert["src_ip"], *map(alert["fedids"].get, fields)] for alert in firsts]
+    opened = [[alert["src_ip"], *map(alert["fedids"].get, fields)] for alert in stopped.alerts()]
     expected = json.loads((RELEASED / "expected.json").read_text())
     assert [one for one in opened if one in expected] == expected
     # Half of this slow scan was waiting in the checkpoint. The release put it into a storm's summary.
