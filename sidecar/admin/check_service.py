@@ -17,6 +17,7 @@ from fedids.sidecar.model.session import BUNDLED, Model
 from fedids.sidecar.service import startup
 from fedids.sidecar.service.config import Config
 
+CORRECT_IT = "Correct it; the service will not start or reload until then."
 _OTHER_PORT = "Set `metrics` in fedids.toml to a free port on one of this host's addresses."
 
 
@@ -24,9 +25,7 @@ def check_service(config: Config, account: Account) -> Iterator[Finding]:
     try:
         startup.policy(config)
     except InputError as error:
-        yield Finding(
-            "FAIL", "allow", str(error), "Correct it; the service will not start or reload until then."
-        )
+        yield Finding("FAIL", "home" if str(error).startswith("home") else "allow", str(error), CORRECT_IT)
     yield _check_model(config, account)
     yield _check_writable("alerts", config.alerts, config.alerts.parent, account)
     yield _check_state(config.state_dir, account)
@@ -94,11 +93,14 @@ def _check_metrics(host: str, port: int) -> Finding:
     if "\nfedids_flows_total" not in page:
         return Finding("FAIL", "metrics", f"another program has {where} (see ss -ltnp)", _OTHER_PORT)
     if faults := re.findall(r'^fedids_fault\{part="(\w+)"\} 1', page, re.MULTILINE):
-        fix = (
-            "`journalctl -u fedids` names the cause. If it is a read-only file system, "
-            "add the folder as ReadWritePaths= with `systemctl edit fedids`."
-        )
-        return Finding("FAIL", "metrics", f"the running service reports faults: {', '.join(faults)}", fix)
+        text = f"the running service reports faults: {', '.join(faults)}"
+        fix = "`systemctl status fedids` names the cause."
+        if "config" in faults:
+            text += ". Its last reload was refused, or needs a restart, so older settings are in force"
+            fix += " Correct that, and reload or restart fedids."
+        if {"alerts", "state"} & set(faults):
+            fix += " Add a read-only folder as ReadWritePaths= with `systemctl edit fedids`."
+        return Finding("FAIL", "metrics", text, fix)
     return Finding("ok", "metrics", f"the service answers at http://{where}/metrics")
 
 

@@ -5,21 +5,27 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+from fedids.sidecar.admin.check_settings import check_home_net, check_timeouts
 from fedids.sidecar.admin.findings import Account, Finding
+from fedids.sidecar.admin.inline import configured_inline
+from fedids.sidecar.admin.suricata_config import Lookup, Settings
 from fedids.sidecar.model.classes import ATTACK_FAMILIES
 from fedids.sidecar.outputs import datasets
 from fedids.sidecar.outputs.command_socket import CommandSocket
 from fedids.sidecar.outputs.protected import protected_networks
 from fedids.sidecar.service.config import Config
 
-_SET_UP = "fedids setup --install && systemctl daemon-reload && systemctl restart suricata fedids"
+_SET_UP = "Run `fedids setup --install`, and the commands that it prints."
 
 
-def check_suricata(config: Config, account: Account) -> Iterator[Finding]:
+def check_suricata(config: Config, account: Account, settings: Settings) -> Iterator[Finding]:
+    """`settings` are those in suricata.yaml, for when there is no socket to ask."""
     path = config.socket
     if path is None:
         fix = "For that, set `socket` in fedids.toml to unix-command's filename in suricata.yaml."
         yield Finding("warn", "socket", "none is set, so Suricata will not alert on attackers itself", fix)
+        if settings:
+            yield from _check_settings(config, settings.get, bool(configured_inline(settings)))
         return
     denied = Finding(
         "FAIL", "socket", f"{account.name} may not use {path}", account.join_group_of(path) or _SET_UP
@@ -33,10 +39,17 @@ def check_suricata(config: Config, account: Account) -> Iterator[Finding]:
             yield _check_rules(suricata)
             if config.block:
                 yield _check_blocking(suricata)
+            yield from _check_settings(config, suricata.setting, suricata.is_inline())
     except PermissionError:
         yield denied
     except OSError as error:
         yield _unreachable(path, error)
+
+
+def _check_settings(config: Config, setting: Lookup, inline: bool) -> Iterator[Finding]:
+    yield check_timeouts(setting, inline)
+    if not config.home:
+        yield from check_home_net(setting)
 
 
 def _unreachable(path: Path, error: OSError) -> Finding:
@@ -51,29 +64,28 @@ def _unreachable(path: Path, error: OSError) -> Finding:
 
 
 def _check_rules(suricata: CommandSocket) -> Finding:
-    if missing := [family for family in ATTACK_FAMILIES if not datasets.exists(suricata, family)]:
-        fix = f"{_SET_UP}  (and start Suricata without -S, which loads one rule file only)"
-        return Finding("FAIL", "rules", f"no rules or datasets for {', '.join(missing)}", fix)
+    if missing := [family for family in ATTACK_FAMILIES if not datasets.rules_loaded(suricata, family)]:
+        text = f"the rules for {', '.join(missing)} are not loaded"
+        if datasets.exists(suricata, missing[0]):
+            text += "; their datasets are left over from earlier rules"
+        fix = f"{_SET_UP} If nothing changes: systemctl reload suricata. Do not start Suricata with -S."
+        return Finding("FAIL", "rules", text, fix)
     return Finding("ok", "rules", "fedids.rules and its datasets are loaded")
 
 
 def _check_blocking(suricata: CommandSocket) -> Finding:
-    if not datasets.exists(suricata, datasets.BLOCK):
-        fix = f"{_SET_UP}  (if you have edited fedids.yaml, first uncomment its fedids-block line)"
+    if not suricata.is_inline():
+        fix = (
+            "Run it inline (NFQUEUE, or af-packet with `copy-mode: ips`), or remove `block` from fedids.toml."
+        )
+        return Finding("FAIL", "blocking", "Suricata only listens, so it cannot drop packets", fix)
+    if not datasets.rules_loaded(suricata, datasets.BLOCK):
+        fix = f"{_SET_UP} If nothing changes: systemctl reload suricata"
         return Finding("FAIL", "blocking", "fedids-block.rules is not loaded", fix)
     try:
         protected = protected_networks()
     except OSError as error:
         text = f"nobody is blocked, because this host's own addresses are unknown: {error}"
         return Finding("FAIL", "blocking", text, "apt-get install iproute2")
-    inline = suricata.is_inline()
-    if inline is None:
-        fix = "Try again in a minute, and keep `stats` enabled in suricata.yaml."
-        return Finding("warn", "blocking", "Suricata has no statistics to show whether it is inline", fix)
-    if not inline:
-        fix = (
-            "Run it inline (NFQUEUE, or af-packet with `copy-mode: ips`), or remove `block` from fedids.toml."
-        )
-        return Finding("FAIL", "blocking", "Suricata only listens, so it cannot drop packets", fix)
     spared = ", ".join(sorted(str(network) for network in protected if not network.is_loopback))
     return Finding("ok", "blocking", f"Suricata is inline; beside the allow-list, it spares {spared}")

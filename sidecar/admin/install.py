@@ -1,25 +1,36 @@
-"""The shipped files, and how they are fitted to this host and its Suricata."""
+"""The shipped files, and installing them beside a Suricata."""
 
 import grp
+import logging
 import os
 import re
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
-import msgspec
-
-from fedids.sidecar.admin.suricata_config import Settings, flow_log, read_settings, socket_path
+from fedids.sidecar.admin import timeouts
+from fedids.sidecar.admin.fitting import fit_home, fit_paths, fit_rules, fit_yaml, quoted_string
+from fedids.sidecar.admin.home_net import read_home_net
+from fedids.sidecar.admin.inline import why_inline
+from fedids.sidecar.admin.next_steps import next_steps
+from fedids.sidecar.admin.placement import Change, Shipped, place
+from fedids.sidecar.admin.suricata_config import Settings, flow_log, read_settings, socket_path, unit_property
+from fedids.sidecar.base.addresses import Network
 from fedids.sidecar.base.errors import Failure, InputError
 from fedids.sidecar.base.programs import SHIPPED, find_program
 from fedids.sidecar.service import config
 
+log = logging.getLogger(__name__)
+
 DEPLOY = Path(str(files("fedids.deploy")))
-SYSUSERS = Path("/etc/sysusers.d/fedids.conf")
+ETC = Path("/etc")
+SYSUSERS = Path("sysusers.d/fedids.conf")
 INCLUDED = "fedids.yaml"
 
+_CONFIG = config.DEFAULT_FILE.relative_to(ETC)
 _SHIPPED_PROGRAMS = "/opt/fedids/bin"
 _SOCKET_GROUP = "fedids-suricata"
 _HIDDEN_FROM_THE_UNIT = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
@@ -35,40 +46,55 @@ def shipped_files() -> dict[str, str]:
     }
 
 
-def system_files(yaml: Path, settings: Settings) -> dict[Path, str]:
+def install(
+    yaml: Path, short_timeouts: bool | None = None, dry_run: bool = False, etc: Path = ETC
+) -> tuple[dict[Path, Change], list[str]]:
+    """Returns what happened to each file, and what to do next. None keeps the choice of timeouts."""
+    settings = read_settings(yaml)
+    inline = why_inline(yaml, settings)
+    short = _wants_short_timeouts(short_timeouts, settings, inline)
+    changes = place(system_files(yaml, settings, short, etc), (etc / _CONFIG).parent, dry_run)
+    if not is_included(settings):
+        changes[yaml] = Change("appended to")
+        if not dry_run:
+            append_include(yaml, settings)
+    if flow_log(settings) is None:
+        log.warning(
+            f"Suricata logs no flows to a file. In {yaml}, enable eve-log and add `- flow` to its types."
+        )
+    if not (dry_run or short) and (left := timeouts.shorter_than_stock(read_settings(yaml).get)):
+        log.warning(
+            f"Your own settings keep flow timeouts shorter than stock ({timeouts.describe(left)}). "
+            "Suricata then misses late replies, and inline it drops them."
+        )
+    return changes, next_steps(changes, yaml.with_name(INCLUDED), yaml, settings, inline)
+
+
+def system_files(yaml: Path, settings: Settings, short_timeouts: bool, etc: Path) -> dict[Path, Shipped]:
     """What an installation beside this Suricata consists of."""
-    shipped = shipped_files()
-    blocking = config.DEFAULT_FILE.exists() and bool(config.load(config.DEFAULT_FILE).block)
+    shipped, toml = shipped_files(), etc / _CONFIG
+    blocking = toml.exists() and bool(config.load(toml).block)
     group = _suricata_group(settings)
     placed = {
-        yaml.with_name(INCLUDED): fit_yaml(shipped["suricata/fedids.yaml"], yaml.parent, settings, blocking),
-        yaml.with_name("fedids.rules"): shipped["suricata/fedids.rules"],
-        yaml.with_name("fedids-block.rules"): shipped["suricata/fedids-block.rules"],
-        config.DEFAULT_FILE: _fit_config(shipped["systemd/fedids.toml"], settings),
-        Path("/etc/systemd/system/fedids.service"): shipped["systemd/fedids.service"],
-        Path("/etc/logrotate.d/fedids"): shipped["systemd/fedids.logrotate"],
-        SYSUSERS: shipped["systemd/fedids.sysusers"].replace(_SOCKET_GROUP, group or _SOCKET_GROUP),
+        yaml.with_name(INCLUDED): Shipped(
+            shipped["suricata/fedids.yaml"].replace("/etc/suricata", str(yaml.parent)),
+            partial(fit_yaml, settings=settings, blocking=blocking, short_timeouts=short_timeouts),
+        ),
+        yaml.with_name("fedids.rules"): Shipped(shipped["suricata/fedids.rules"], fit_rules),
+        yaml.with_name("fedids-block.rules"): Shipped(shipped["suricata/fedids-block.rules"], fit_rules),
+        toml: Shipped(
+            fit_paths(shipped["systemd/fedids.toml"], settings), partial(fit_home, networks=_home(settings))
+        ),
+        etc / "systemd/system/fedids.service": Shipped(shipped["systemd/fedids.service"]),
+        etc / "logrotate.d/fedids": Shipped(shipped["systemd/fedids.logrotate"]),
+        etc / SYSUSERS: Shipped(
+            shipped["systemd/fedids.sysusers"].replace(_SOCKET_GROUP, group or _SOCKET_GROUP)
+        ),
     }
     if group is None:
-        drop_in = Path("/etc/systemd/system/suricata.service.d/fedids.conf")
-        placed[drop_in] = shipped["systemd/suricata-group.conf"]
+        drop_in = etc / "systemd/system/suricata.service.d/fedids.conf"
+        placed[drop_in] = Shipped(shipped["systemd/suricata-group.conf"])
     return placed
-
-
-def fit_yaml(text: str, folder: Path, settings: Settings, blocking: bool) -> str:
-    """The yaml to include, without any timeout that would be longer than the administrator's."""
-
-    def unless_longer(line: re.Match[str]) -> str:
-        theirs = settings.get(line[1], "")
-        return (
-            f"#{line[0]}  (yours is shorter)"
-            if theirs.isdecimal() and int(theirs) < int(line[2])
-            else line[0]
-        )
-
-    text = re.sub(r"^(flow-timeouts\S+): (\d+)$", unless_longer, text, flags=re.MULTILINE)
-    text = text.replace("/etc/suricata", str(folder))
-    return text.replace("#rule-files.", "rule-files.") if blocking else text
 
 
 def is_included(settings: Settings) -> bool:
@@ -83,7 +109,7 @@ def append_include(yaml: Path, before: Settings) -> None:
     size = yaml.stat().st_size
     try:
         with yaml.open("a", encoding="utf-8") as file:
-            file.write(f"\n# Added by `fedids setup`.\ninclude: {_quoted(yaml.with_name(INCLUDED))}\n")
+            file.write(f"\n# Added by `fedids setup`.\ninclude: {quoted_string(yaml.with_name(INCLUDED))}\n")
         after = read_settings(yaml)
         ours = re.compile(r"flow-timeouts\.\w+\.(emergency-)?(new|closed)|unix-command\.enabled")
         if lost := [key for key in before if after.get(key) != before[key] and not ours.fullmatch(key)]:
@@ -111,33 +137,40 @@ def check_host() -> None:
 
 
 def create_user() -> None:
-    if subprocess.run([find_program("systemd-sysusers") or "systemd-sysusers", SYSUSERS]).returncode:
-        raise Failure(f"systemd-sysusers could not create the user in {SYSUSERS}")
+    if subprocess.run([find_program("systemd-sysusers") or "systemd-sysusers", ETC / SYSUSERS]).returncode:
+        raise Failure(f"systemd-sysusers could not create the user in {ETC / SYSUSERS}")
 
 
 def _program() -> Path:
     return Path(sys.argv[0]).resolve()
 
 
-def _quoted(path: Path) -> str:
-    """A JSON string is also a string in TOML and in YAML."""
-    return msgspec.json.encode(str(path)).decode()
+def _wants_short_timeouts(asked: bool | None, settings: Settings, inline: str) -> bool:
+    wanted = timeouts.opted_in(settings.get) if asked is None else asked
+    if not (wanted and inline):
+        return wanted
+    harm = f"Suricata is inline ({inline}), and with short timeouts it would drop users' traffic"
+    if asked:
+        raise InputError(f"--short-timeouts is for passive sensors. {harm}. Nothing was written")
+    log.warning(f"{harm}, so they are turned off.")
+    return False
 
 
-def _fit_config(text: str, settings: Settings) -> str:
-    lines = text.split("\n")
-    for key, path in {"eve": flow_log(settings), "socket": socket_path(settings)}.items():
-        if path:
-            lines = [f"{key} = {_quoted(path)}" if line.startswith(f"{key} = ") else line for line in lines]
-    return "\n".join(lines)
+def _home(settings: Settings) -> list[Network]:
+    advice = "Unless `home` in fedids.toml names your public networks, they count as outside."
+    try:
+        home_net = read_home_net(settings.get)
+    except ValueError as error:
+        log.warning(f"Suricata's HOME_NET is unusable: {error}. {advice}")
+        return []
+    if home_net.too_wide:
+        log.warning(f"Suricata's HOME_NET is `any`, or nearly. {advice}")
+    return home_net.networks
 
 
 def _suricata_group(settings: Settings) -> str | None:
     """The group that the administrator has already given Suricata, if any."""
-    groups = [settings.get("run-as.group", "")]
-    with suppress(OSError):
-        show = ["systemctl", "show", "--value", "--property=Group", "suricata.service"]
-        groups.append(subprocess.run(show, capture_output=True, text=True).stdout.strip())
+    groups = [settings.get("run-as.group", ""), unit_property("Group")]
     with suppress(OSError, KeyError):
         groups.append(grp.getgrgid(socket_path(settings).stat().st_gid).gr_name)
     return next((group for group in groups if group not in ("", "root", _SOCKET_GROUP)), None)

@@ -1,13 +1,15 @@
-"""Writing shipped files without ever overwriting an administrator's edits.
+"""Writing shipped files without ever losing an administrator's edits.
 
-A record of checksums tells a file that an earlier fedids wrote, which may be updated, from one
-that someone has changed.
+A record of checksums tells a file that an earlier fedids wrote, which may be replaced, from one that
+someone has changed. In that one, only single lines are corrected.
 """
 
 import hashlib
 import os
-from collections.abc import Mapping
+import stat
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -15,7 +17,18 @@ from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.stored import Format
 
 RECORD = ".fedids-setup.json"
-KEPT = "kept yours"
+KEPT, CORRECTED = "kept yours", "corrected"
+
+
+class Shipped(NamedTuple):
+    text: str
+    fit: Callable[[str], str] = str  # Applied to that text, or to the administrator's own.
+
+
+class Change(NamedTuple):
+    outcome: str
+    before: str = ""
+    after: str = ""
 
 
 class _Record(msgspec.Struct):
@@ -25,40 +38,48 @@ class _Record(msgspec.Struct):
 _FORMAT = Format(_Record, "remove it, and run this again", mode=0o644)
 
 
-def place(files: Mapping[Path, str], record_folder: Path, dry_run: bool) -> dict[Path, str]:
+def place(files: Mapping[Path, Shipped], record_folder: Path, dry_run: bool) -> dict[Path, Change]:
     """Write the files, and return what happened to each."""
     record_path = record_folder / RECORD
     record = _FORMAT.load(record_path) or _Record()
-    outcomes = {}
-    for path, text in files.items():
-        key, content = os.path.relpath(path, record_folder), text.encode()
-        outcomes[path] = _outcome(path, content, record.checksums.get(key))
-        if outcomes[path] == KEPT or dry_run:
+    changes = {}
+    for path, shipped in files.items():
+        key = os.path.relpath(path, record_folder)
+        change = changes[path] = _change(path, shipped, record.checksums.get(key))
+        if dry_run:
             continue
-        if outcomes[path] != "unchanged":
-            _write(path, content)
-        record.checksums[key] = _checksum(content)
-        record_folder.mkdir(parents=True, exist_ok=True)
-        _FORMAT.save(record_path, record)
-    return outcomes
+        if change.after != change.before:
+            _write(path, change.after)
+        if change.outcome not in (KEPT, CORRECTED):
+            record.checksums[key] = _checksum(change.after)
+            record_folder.mkdir(parents=True, exist_ok=True)
+            _FORMAT.save(record_path, record)
+    return changes
 
 
-def _outcome(path: Path, content: bytes, last_written: str | None) -> str:
-    if path.is_symlink():  # Such as a masked unit.
-        return KEPT
+def _change(path: Path, shipped: Shipped, last_written: str | None) -> Change:
+    present = path.read_bytes().decode(errors="surrogateescape") if path.is_file() else ""
+    if path.is_symlink():  # Such as a masked unit, or a file that another tool manages.
+        return Change(KEPT, present, present)
+    text = shipped.fit(shipped.text)
     if not path.exists():
-        return "new"
-    present = path.read_bytes()
-    if present == content:
-        return "unchanged"
-    return "updated" if _checksum(present) == last_written else KEPT
+        return Change("new", "", text)
+    if present == text:
+        return Change("unchanged", present, text)
+    if _checksum(present) == last_written:
+        return Change("updated", present, text)
+    corrected = shipped.fit(present)
+    return Change(KEPT if corrected == present else CORRECTED, present, corrected)
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(content)
+    old = path.stat() if path.exists() else None
+    with replacing(path, stat.S_IMODE(old.st_mode) if old else None) as file:
+        if old and not os.geteuid():
+            os.fchown(file.fileno(), old.st_uid, old.st_gid)
+        file.write(text.encode(errors="surrogateescape"))
 
 
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _checksum(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()

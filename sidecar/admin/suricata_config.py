@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 from fedids.sidecar.base.errors import InputError
@@ -11,6 +12,7 @@ DEFAULT_YAML = Path("/etc/suricata/suricata.yaml")
 OLDEST_VERSION = 7
 
 Settings = dict[str, str]  # By dotted key, such as "flow-timeouts.tcp.new".
+Lookup = Callable[[str], str | None]  # One setting, from those or from a running Suricata.
 
 _TRUE = {"1", "on", "true", "yes"}
 
@@ -31,12 +33,12 @@ def flow_log(settings: Settings) -> Path | None:
     """The file that gets flow records. It is a pattern if Suricata varies the name."""
     for key, value in settings.items():
         found = re.fullmatch(r"(outputs\.[^.]+\.eve-log)\.types\.\d+", key)
-        if not found or value != "flow" or not _is_on(settings, f"{found[1]}.enabled"):
+        if not found or value != "flow" or not is_on(settings.get(f"{found[1]}.enabled")):
             continue
         output = found[1]
         if settings.get(f"{output}.filetype", "regular") == "regular":
             name = Path(re.sub(r"(%.)+", "*", settings.get(f"{output}.filename", "eve.json")))
-            if _is_on(settings, f"{output}.threaded"):
+            if is_on(settings.get(f"{output}.threaded")):
                 name = name.with_suffix(f".*{name.suffix}")
             return settings.get("default-log-dir", "/var/log/suricata") / name
     return None
@@ -46,8 +48,17 @@ def socket_path(settings: Settings) -> Path:
     return Path("/var/run/suricata", settings.get("unix-command.filename", "suricata-command.socket"))
 
 
-def _is_on(settings: Settings, key: str) -> bool:
-    return settings.get(key, "").lower() in _TRUE
+def is_on(value: str | None) -> bool:
+    return (value or "").lower() in _TRUE
+
+
+def unit_property(name: str) -> str:
+    """Of suricata.service. Empty where systemd is not running."""
+    try:
+        show = ["systemctl", "show", "--value", f"--property={name}", "suricata.service"]
+        return subprocess.run(show, capture_output=True, errors="replace").stdout.strip()
+    except OSError:
+        return ""
 
 
 def _suricata(*arguments: str) -> str:

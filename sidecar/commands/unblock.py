@@ -33,9 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     settings = config.from_arguments(args)
     named = [_address(text) for text in args.addresses]
-    blocks = _blocks_in_force(settings.state_dir)
+    blocks = _saved_blocks(settings.state_dir)
+    not_in_force = _not_in_force(settings.socket, blocks) if blocks else {}
     if not (named or args.all):
-        _list(blocks)
+        _list(blocks, not_in_force)
         return
     addresses = dict.fromkeys([*named, *blocks] if args.all else named)
     for address in addresses:
@@ -44,10 +45,10 @@ def main(args: argparse.Namespace) -> None:
         _lift(settings.socket, named, args.all)
     lifted = "is unblocked" if settings.socket else "is unblocked once the service runs (now: add --socket)"
     for address in addresses:
-        outcome = lifted if address in blocks else "was not blocked"
+        outcome = lifted if address in blocks and address not in not_in_force else "was not blocked"
         log.info(f"{address} {outcome}, and is spared for 24 hours.")
     if not addresses:
-        _list(blocks)
+        _list(blocks, not_in_force)
 
 
 def _address(text: str) -> str:
@@ -57,7 +58,7 @@ def _address(text: str) -> str:
         raise InputError(f"{error}; `fedids unblock` lists the blocked ones") from error
 
 
-def _blocks_in_force(state_dir: Path) -> dict[str, Block]:
+def _saved_blocks(state_dir: Path) -> dict[str, Block]:
     if not state_dir.is_dir():
         raise InputError(f"{state_dir} does not exist; give the service's --state-dir or --config")
     try:
@@ -71,11 +72,32 @@ def _blocks_in_force(state_dir: Path) -> dict[str, Block]:
     }
 
 
-def _list(blocks: dict[str, Block]) -> None:
+def _not_in_force(socket: Path | None, blocks: dict[str, Block]) -> dict[str, str]:
+    """The saved blocks that Suricata is known not to apply, each with the reason."""
+    if socket is None:
+        log.warning("Without --socket, Suricata cannot be asked whether it applies the saved blocks.")
+        return {}
+    try:
+        with closing(CommandSocket(socket)) as suricata:
+            if reason := datasets.why_no_drops(suricata):
+                return dict.fromkeys(blocks, reason)
+            absent = [a for a in blocks if not datasets.command(suricata, "lookup", Entry(BLOCK, a)).ok]
+            return dict.fromkeys(absent, "the service has not told Suricata")
+    except (FileNotFoundError, ConnectionRefusedError):
+        return dict.fromkeys(blocks, f"no Suricata is listening at {socket}")
+    except OSError as error:
+        log.warning(f"Cannot ask Suricata whether it applies the saved blocks: {error.strerror or error}")
+        return {}
+
+
+def _list(blocks: dict[str, Block], not_in_force: dict[str, str]) -> None:
     for address, block in blocks.items():
-        until = datetime.fromtimestamp(block.until).isoformat(" ", "seconds")
-        print(printable(f"{address}  until {until}  {block.family}  incident {block.incident}"))
-    if not blocks:
+        if address in not_in_force:
+            log.warning(f"{address} is due a block, but {not_in_force[address]}.")
+        else:
+            until = datetime.fromtimestamp(block.until).isoformat(" ", "seconds")
+            print(printable(f"{address}  until {until}  {block.family}  incident {block.incident}"))
+    if len(blocks) == len(not_in_force):
         log.info("Nobody is blocked.")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from fedids.sidecar.detect.incident import Incident
     from fedids.sidecar.eve.home import Home
 
-MAX_HOSTS = 10_000  # For each family and for blocks, so that spoofed sources cannot crowd out a block.
+# For each family and for blocks, so that spoofed sources cannot crowd out a block.
+MAX_HOSTS = 10_000
+INSIDE_HOSTS = 10_000  # Further room, which only the site's own hosts can take.
 SPARED_SECONDS = 24 * 3600
 _CLOCK_SLACK = 60
 
@@ -38,6 +40,7 @@ class BanList(msgspec.Struct):
     listed: dict[str, dict[str, float]] = {}  # By family and address: when the listing ends.
     blocks: dict[str, Block] = {}
     spared: dict[str, float] = {}  # By address: evidence up to this time earns no further block.
+    blocking_since: dict[str, float] = {}  # By family: when its blocking was turned on.
 
     def __post_init__(self) -> None:
         for entry in self.entries():
@@ -47,13 +50,18 @@ class BanList(msgspec.Struct):
         listed = {Entry(family, address) for family, hosts in self.listed.items() for address in hosts}
         return listed | {Entry(BLOCK, address) for address in self.blocks}
 
+    def note_policy(self, policy: Policy, when: float) -> None:
+        """Call it before `block_attacker`, with the time at which the policy came into force."""
+        since = self.blocking_since
+        self.blocking_since = {family: min(since.get(family, when), when) for family in policy.block}
+
     def list_attacker(self, incident: Incident, policy: Policy, now: float) -> bool:
         """List the incident's source, if it has one and is recent. False if there was no room."""
         address, until = attacker_of(incident), min(incident.last, now) + policy.list_seconds
         if address is None or until <= now:
             return True
         hosts = self.listed.setdefault(incident.family, {})
-        if address not in hosts and len(hosts) >= MAX_HOSTS:
+        if address not in hosts and not _has_room(hosts, address, policy):
             return False
         hosts[address] = max(until, hosts.get(address, 0))
         return True
@@ -63,16 +71,18 @@ class BanList(msgspec.Struct):
     ) -> bool:
         """Block the incident's source, if the policy and the evidence allow. False if there was no room."""
         address = attacker_of(incident)
-        if address is None or address in self.blocks:
+        if address is None or address in self.blocks or incident.family not in self.blocking_since:
             return True
         # Only completed handshakes count. Anyone can forge the rest, and so prolong another's block.
-        since = max(now - policy.list_seconds, self.spared.get(address, 0))
+        since = max(
+            now - policy.list_seconds, self.spared.get(address, 0), self.blocking_since[incident.family]
+        )
         if not (incident.proven_source and since < incident.proven_last < now + _CLOCK_SLACK):
             return True
         block = Block(now + policy.block_seconds, incident.family, incident.id)
         if not _permitted(address, block, policy, is_protected):
             return True
-        if len(self.blocks) >= MAX_HOSTS:
+        if not _has_room(self.blocks, address, policy):
             return False
         self.blocks[address] = block
         self.spared[address] = block.until
@@ -96,13 +106,19 @@ class BanList(msgspec.Struct):
             if block.until > now and _permitted(address, block, policy, is_protected)
         }
         self.spared = {
-            host: until for host, until in self.spared.items() if until > now - policy.list_seconds
+            host: min(until, now + max(SPARED_SECONDS, policy.block_seconds))
+            for host, until in self.spared.items()
+            if until > now - policy.list_seconds
         }
 
 
 def attacker_of(incident: Incident) -> str | None:
     """Its one attacker, if it has one, in the short spelling that is the ban list's key."""
     return None if incident.many_sources or incident.summary else str(ip_address(incident.src_ip))
+
+
+def _has_room(hosts: Sized, address: str, policy: Policy) -> bool:
+    return len(hosts) < MAX_HOSTS or (len(hosts) < MAX_HOSTS + INSIDE_HOSTS and address in policy.home)
 
 
 def _permitted(address: str, block: Block, policy: Policy, is_protected: Callable[[str], bool]) -> bool:

@@ -1,12 +1,16 @@
 """Suricata's unix command socket: one JSON object a line, and one reply to each."""
 
 import socket
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-MAX_REPLY = 4 << 20  # Counters for every thread of a large machine come to a few hundred kB.
+MAX_REPLY = 4 << 20
+
+# By capture mode: the list in suricata.yaml whose interfaces may have `copy-mode: ips`.
+INTERFACE_LISTS = {"AF_PACKET_DEV": "af-packet", "NETMAP": "netmap", "DPDK": "dpdk.interfaces"}
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -37,10 +41,26 @@ class CommandSocket:
     def ask(self, command: str, **arguments: str) -> Reply:
         return self._exchange({"command": command, "arguments": arguments})
 
-    def is_inline(self) -> bool | None:
-        """Whether Suricata can drop packets. None if its statistics, which tell, are off or not yet ready."""
-        counters = self.ask("dump-counters")
-        return "ips" in counters.message if counters.ok and isinstance(counters.message, dict) else None
+    def setting(self, key: str) -> str | None:
+        """The value that Suricata started with, by dotted key. Reloading the rules changes none."""
+        reply = self.ask("conf-get", variable=key)
+        return str(reply.message) if reply.ok else None
+
+    def is_inline(self) -> bool:
+        """Whether Suricata can drop packets. Its statistics may be off, so they are not asked."""
+        mode = str(self.ask("capture-mode").message)
+        if mode not in INTERFACE_LISTS:
+            return mode in ("NFQ", "IPFW") or (
+                mode == "NAPATECH" and self.setting("napatech.inline") == "yes"
+            )
+        section = INTERFACE_LISTS[mode]
+        names = takewhile(bool, (self.setting(f"{section}.{n}.interface") for n in count()))
+        modes = {name: self.setting(f"{section}.{n}.copy-mode") for n, name in enumerate(names)}
+        # The command line may choose interfaces other than those that are set up to forward.
+        in_use = self.ask("iface-list").message
+        return isinstance(in_use, dict) and any(
+            (modes.get(name) or modes.get("default")) == "ips" for name in in_use.get("ifaces", ())
+        )
 
     def close(self) -> None:
         self._replies.close()

@@ -1,15 +1,16 @@
 """The thread that keeps Suricata's datasets in step with the incidents.
 
-Detection only ever leaves incidents in a tray here, so a hung or absent Suricata cannot stall it.
+Detection only ever leaves incidents in a queue here, so a hung or absent Suricata cannot stall it.
 """
 
 from __future__ import annotations
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ from fedids.sidecar.model.classes import ATTACK_FAMILIES
 from fedids.sidecar.outputs import ban_files
 from fedids.sidecar.outputs.ban_list import BanList, Policy, attacker_of
 from fedids.sidecar.outputs.command_socket import CommandSocket
-from fedids.sidecar.outputs.datasets import BLOCK, Entry, Mirror
+from fedids.sidecar.outputs.datasets import BLOCK, NO_BLOCK_RULES, NOT_INLINE, Datasets, Entry
 from fedids.sidecar.outputs.output import Output
 from fedids.sidecar.outputs.protected import Networks, is_protected, protected_networks
 
@@ -48,20 +49,21 @@ class Status(msgspec.Struct):
 
 class DatasetSync(Output):
     def __init__(self, socket: Path, state_dir: Path, policy: Policy) -> None:
-        self.policy = policy
+        self.reload(policy)
         self.status = Status()
         self._socket, self._state_dir = socket, state_dir
-        self._ban_list = _load(state_dir)
-        self._saved = msgspec.json.encode(self._ban_list)
-        self._mirror: Mirror | None = None
+        self._ban_list = self._load()
+        self._saved = b""  # So the first turn replaces a damaged file.
+        self._datasets: Datasets | None = None
+        self._announced: dict[str, bool] = {}  # By address: whether the block was said to be in force.
         self._protected: Networks | None = None
         self._protected_due = 0.0
-        self._last_said: dict[str, str] = {}
-        self._tray: dict[str, Incident] = {}
-        self._tray_lock = threading.Lock()
+        self._last_logged: dict[str, str] = {}
+        self._queue: dict[str, Incident] = {}
+        self._queue_lock = threading.Lock()
         self._wake = threading.Event()
         self._stopping = False
-        self._thread = threading.Thread(target=self._work, name="suricata-link", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="dataset-sync", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -73,28 +75,29 @@ class DatasetSync(Output):
         self._thread.join(_STOP_SECONDS)
 
     def reload(self, policy: Policy) -> None:
-        self.policy = policy
+        self._policy_time = time.time()  # First, so that the thread never pairs a policy with an older time.
+        self._policy = policy
 
     def report(self, incidents: Sequence[Incident]) -> None:
         self.refresh(incidents)
 
     def refresh(self, incidents: Sequence[Incident]) -> None:
         if latest := {incident.id: incident for incident in incidents}:
-            with self._tray_lock:
-                self._tray.update(latest)
+            with self._queue_lock:
+                self._queue.update(latest)
             self._wake.set()
 
     def blocks(self, incident: Incident) -> bool:
         """Whether Suricata is known to be dropping this attacker's packets now."""
-        mirror, address = self._mirror, attacker_of(incident)
-        return bool(mirror and mirror.inline and address and Entry(BLOCK, address) in mirror.held)
+        datasets, address = self._datasets, attacker_of(incident)
+        return bool(datasets and address and datasets.acts_on(Entry(BLOCK, address)))
 
     def metrics(self) -> Iterable[Metric]:
         status = self.status
         for family, name, about, value in (
             (Gauge, "connected", "1 while Suricata's socket answers and has our rules.", status.connected),
             (Gauge, "listed_hosts", "Attackers that Suricata is alerting on.", status.listed),
-            (Gauge, "blocked_hosts", "Attackers that Suricata is told to drop.", status.blocked),
+            (Gauge, "blocked_hosts", "Attackers whose packets Suricata is dropping.", status.blocked),
             (Counter, "connections", "Connections made to Suricata's socket.", status.connections),
             (Counter, "errors", "Failed connections and commands.", status.errors),
             (Counter, "turned_away", "Attackers not listed because a dataset was full.", status.turned_away),
@@ -106,30 +109,26 @@ class DatasetSync(Output):
             self._wake.clear()
             self._update_ban_list()
             self._update_suricata()
+            self._announce_blocks()
             self._wake.wait(_TICK_SECONDS)
         self._update_ban_list()
-        if self._mirror:
+        if self._datasets:
             with suppress(OSError):
-                self._mirror.match(set())
+                self._datasets.match(set())
         self._disconnect()
 
     def _update_ban_list(self) -> None:
-        with self._tray_lock:
-            incidents, self._tray = self._tray, {}
-        ban_list, policy, now = self._ban_list, self.policy, time.time()
-        blocked_before = set(ban_list.blocks)
+        with self._queue_lock:
+            incidents, self._queue = self._queue, {}
+        ban_list, now = self._ban_list, time.time()
+        policy = self._policy
+        ban_list.note_policy(policy, min(self._policy_time, now))
         requests = self._read_requests()
         ban_list.expire(policy, now, self._is_protected)
         for incident in incidents.values():
             listed = ban_list.list_attacker(incident, policy, now)
             blocked = ban_list.block_attacker(incident, policy, now, self._is_protected)
             self.status.turned_away += not (listed and blocked)
-        for address in blocked_before - ban_list.blocks.keys():
-            log.info(f"The block on {address} has ended")
-        for address in ban_list.blocks.keys() - blocked_before:
-            log.warning(
-                f"Blocking {address} for {policy.block_seconds:g} s. To undo: fedids unblock {address}"
-            )
         self._save(requests)
 
     def _read_requests(self) -> list[Path]:
@@ -168,45 +167,78 @@ class DatasetSync(Output):
 
     def _update_suricata(self) -> None:
         try:
-            if self._mirror is None:
-                self._mirror = Mirror(CommandSocket(self._socket))
-                self.status.connections += 1
-            self.status.errors += self._mirror.match(self._ban_list.entries())
+            if self._datasets is None:
+                self._datasets = self._connect()
+            self.status.errors += self._datasets.match(self._ban_list.entries())
         except OSError as error:
             self.status.errors += 1
             self._disconnect()
             reason = error.strerror or error
             self._log_once("socket", f"Cannot reach Suricata at {self._socket}: {reason}. Will keep trying")
         else:
-            self._update_status(self._mirror)
+            self._update_status(self._datasets)
 
-    def _update_status(self, mirror: Mirror) -> None:
-        self.status.blocked = sum(entry.purpose == BLOCK for entry in mirror.held)
-        self.status.listed = len(mirror.held) - self.status.blocked
-        needed = {*ATTACK_FAMILIES, BLOCK} if self.policy.block else {*ATTACK_FAMILIES}
-        self.status.connected = needed <= mirror.loaded
+    def _connect(self) -> Datasets:
+        with ExitStack() as on_error:
+            datasets = Datasets(on_error.enter_context(closing(CommandSocket(self._socket))))
+            on_error.pop_all()
+        self.status.connections += 1
+        return datasets
+
+    def _update_status(self, datasets: Datasets) -> None:
+        purposes = [entry.purpose for entry in datasets.held if datasets.acts_on(entry)]
+        self.status.blocked = purposes.count(BLOCK)
+        self.status.listed = len(purposes) - self.status.blocked
+        needed = {*ATTACK_FAMILIES, BLOCK} if self._policy.block else {*ATTACK_FAMILIES}
+        self.status.connected = needed <= datasets.loaded
         if not self.status.connected:
-            self._log_once("socket", "Suricata has not loaded fedids' rules; run `fedids doctor`")
-        elif self.policy.block and mirror.inline is False:
-            self._log_once("socket", "Suricata is not inline, so it cannot drop a blocked host's packets")
+            self._log_once(
+                "socket",
+                "Suricata has not loaded fedids's rules. Unless it is reloading, run `fedids doctor`",
+            )
+        elif self._policy.block and not datasets.inline:
+            self._log_once("socket", f"{NOT_INLINE}, so it cannot drop an attacker's packets")
         else:
             self._log_once("socket", f"Connected to Suricata at {self._socket}", logging.INFO)
 
+    def _announce_blocks(self) -> None:
+        """A host is called blocked only once Suricata drops its packets."""
+        blocks, datasets = self._ban_list.blocks, self._datasets
+        for address in self._announced.keys() - blocks.keys():
+            if self._announced.pop(address):
+                log.info(f"The block on {address} has ended")
+        for address, block in blocks.items():
+            if datasets and datasets.acts_on(Entry(BLOCK, address)):
+                if not self._announced.get(address):
+                    seconds = math.ceil(block.until - time.time())
+                    log.warning(f"Blocking {address} for {seconds} s. To undo: fedids unblock {address}")
+                self._announced[address] = True
+            elif address not in self._announced:
+                log.warning(f"Cannot block {address}: {self._why_not_blocked()}")
+                self._announced[address] = False
+
+    def _why_not_blocked(self) -> str:
+        if self._datasets is None:
+            return "Suricata does not answer"
+        if not self._datasets.inline:
+            return NOT_INLINE
+        return "Suricata refused the entry" if BLOCK in self._datasets.loaded else NO_BLOCK_RULES
+
     def _disconnect(self) -> None:
-        if self._mirror:
-            self._mirror.suricata.close()
-        self._mirror = None
+        if self._datasets:
+            self._datasets.suricata.close()
+        self._datasets = None
         self.status.connected, self.status.listed, self.status.blocked = False, 0, 0
 
+    def _load(self) -> BanList:
+        try:
+            return ban_files.load_ban_list(self._state_dir)
+        except Damaged as error:
+            self.status.errors += 1
+            log.error(f"{error.problem}; starting with nobody listed or blocked")
+            return BanList()
+
     def _log_once(self, topic: str, message: str, level: int = logging.ERROR) -> None:
-        if message and message != self._last_said.get(topic):
+        if message and message != self._last_logged.get(topic):
             log.log(level, message)
-        self._last_said[topic] = message
-
-
-def _load(state_dir: Path) -> BanList:
-    try:
-        return ban_files.load_ban_list(state_dir)
-    except Damaged as error:
-        log.warning(f"{error.problem}; starting with nobody listed or blocked")
-        return BanList()
+        self._last_logged[topic] = message

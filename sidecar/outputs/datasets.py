@@ -9,7 +9,11 @@ from fedids.sidecar.outputs.command_socket import CommandSocket, Reply
 BLOCK = "block"
 PURPOSES = (*ATTACK_FAMILIES, BLOCK)
 
-_NO_SUCH_SET = "set not found or wrong type"
+NOT_INLINE = "Suricata is not inline"
+NO_BLOCK_RULES = "Suricata has not loaded fedids-block.rules"
+
+_MARKER = "-loaded"
+_NOT_IN_SET = "item not found in set"
 _BUSY = "data is busy, try again"
 
 
@@ -18,16 +22,29 @@ class Entry(NamedTuple):
     address: str
 
 
-def command(suricata: CommandSocket, verb: str, entry: Entry) -> Reply:
+def command(suricata: CommandSocket, verb: str, entry: Entry, suffix: str = "") -> Reply:
     # Two sets for each purpose, because a set of type `ip` confuses 10.77.0.12 with a4d:c::.
     version, kind = (6, "ip") if ":" in entry.address else (4, "ipv4")
-    name = f"fedids-{entry.purpose}-v{version}"
+    name = f"fedids-{entry.purpose}-v{version}{suffix}"
     return suricata.ask(f"dataset-{verb}", setname=name, settype=kind, datavalue=entry.address)
 
 
-def exists(suricata: CommandSocket, purpose: str) -> bool:
-    """Whether the datasets are there, which shows that the rules that declare them are loaded."""
-    return all(command(suricata, "lookup", entry).message != _NO_SUCH_SET for entry in _each_set(purpose))
+def exists(suricata: CommandSocket, purpose: str, suffix: str = "") -> bool:
+    """Whether the datasets are there. They may be left over from rules that a reload has removed."""
+    replies = (command(suricata, "lookup", entry, suffix) for entry in _each_set(purpose))
+    return all(reply.ok or reply.message == _NOT_IN_SET for reply in replies)
+
+
+def rules_loaded(suricata: CommandSocket, purpose: str) -> bool:
+    """Each rule also declares a dataset that is read from a file, and a reload discards that kind."""
+    return exists(suricata, purpose, _MARKER)
+
+
+def why_no_drops(suricata: CommandSocket) -> str:
+    """Why a host in the block datasets would not be blocked. Empty if it would be."""
+    if not suricata.is_inline():
+        return NOT_INLINE
+    return "" if rules_loaded(suricata, BLOCK) else NO_BLOCK_RULES
 
 
 def clear(suricata: CommandSocket, purpose: str) -> None:
@@ -44,25 +61,28 @@ def _each_set(purpose: str) -> Iterable[Entry]:
     return Entry(purpose, "0.0.0.0"), Entry(purpose, "::")
 
 
-class Mirror:
+class Datasets:
     """What the datasets hold, as far as one connection has seen."""
 
     def __init__(self, suricata: CommandSocket) -> None:
         self.suricata = suricata
-        self.loaded: set[str] = set()
+        self.inline = suricata.is_inline()
+        self.loaded: frozenset[str] = frozenset()  # The purposes whose rules are in force.
         self.held: frozenset[Entry] = frozenset()
-        self.inline: bool | None = None
+        self._found: set[str] = set()
+
+    def acts_on(self, entry: Entry) -> bool:
+        """Whether Suricata is alerting on this host, or for a block, dropping its packets."""
+        return entry in self.held and entry.purpose in self.loaded and (self.inline or entry.purpose != BLOCK)
 
     def match(self, wanted: Set[Entry]) -> int:
         """Make the datasets hold these entries and no others. Returns how many were refused."""
         for purpose in PURPOSES:
-            if purpose not in self.loaded and exists(self.suricata, purpose):
+            if purpose not in self._found and exists(self.suricata, purpose):
                 clear(self.suricata, purpose)  # Whatever a crash left behind.
-                self.loaded.add(purpose)
-        if self.inline is None and BLOCK in self.loaded:
-            self.inline = self.suricata.is_inline()
-        self.suricata.ask("uptime")  # So that a restart is noticed when there is nothing to change.
-        missing = [entry for entry in wanted - self.held if entry.purpose in self.loaded]
+                self._found.add(purpose)
+        self.loaded = frozenset(purpose for purpose in self._found if rules_loaded(self.suricata, purpose))
+        missing = [entry for entry in wanted - self.held if entry.purpose in self._found]
         removed = {entry for entry in self.held - wanted if remove(self.suricata, entry)}
         added = {entry for entry in missing if command(self.suricata, "add", entry).ok}
         self.held = (self.held - removed) | added

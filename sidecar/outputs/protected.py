@@ -44,7 +44,8 @@ def own_networks() -> Networks:
 def is_protected(text: str, networks: Networks) -> bool:
     address = ip_address(text)
     special = address.is_unspecified or address.is_loopback or address.is_multicast
-    return special or any(address in network for network in networks)
+    # Routers and neighbour discovery use link-local addresses, and each is unique only on its own link.
+    return special or address.is_link_local or any(address in network for network in networks)
 
 
 def _routes(*which: str) -> Iterator[str]:

@@ -44,18 +44,19 @@ def unit(host, name):
 
 def test_the_sandboxed_service_finds_an_attack_and_tells_suricata(host):
     host.shell("""echo 'block = ["dos", "probe", "r2l"]' >> /etc/fedids/fedids.toml""")
-    assert "kept yours  /etc/fedids/fedids.toml" in host.shell("fedids setup --install")
+    assert "kept yours  /etc/fedids/fedids.toml" in host.shell("fedids setup --install --short-timeouts")
     host.shell("systemctl restart suricata; systemctl reload fedids")
     wait_for(lambda: "not inline" in journal(host))
     host.lab.guess(ATTACKER)
-    wait_for(lambda: f"Blocking {ATTACKER}" in journal(host))
+    wait_for(lambda: f"Cannot block {ATTACKER}: Suricata is not inline" in journal(host))
     assert ATTACKER in host.shell("fedids incidents")
     wait_for(
         lambda: host.lab.reaches_server(ATTACKER) and "fedids" in host.shell("cat /var/log/suricata/fast.log")
     )
     assert "only listens" in host.shell("fedids doctor", check=False)
     host.shell(STRICT + f"fedids unblock {ATTACKER}")
-    wait_for(lambda: f"The block on {ATTACKER} has ended" in journal(host))
+    wait_for(lambda: "unblock-" not in host.shell("ls /var/lib/fedids"))
+    assert ATTACKER not in host.shell("fedids unblock 2>&1")
 
     host.shell("sed -i '/^block/d' /etc/fedids/fedids.toml; systemctl reload fedids")
     report = host.shell(documented("4. Check it"))

@@ -18,7 +18,7 @@ def chosen_suricata(monkeypatch):
 @pytest.fixture
 def folder(tmp_path_factory):
     """Shorter than tmp_path, since a socket's path may have only 107 bytes."""
-    return tmp_path_factory.mktemp("link")
+    return tmp_path_factory.mktemp("lab")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Incidents and policies for tests of the link to Suricata."""
+"""Incidents and policies for tests of listing and blocking."""
 
 import time
 from ipaddress import ip_address

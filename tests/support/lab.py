@@ -6,14 +6,18 @@ TEST_SURICATA chooses another `suricata` program, and TEST_SURICATA_YAML the sto
 """
 
 import contextlib
+import ctypes
 import ipaddress
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from fedids.sidecar.admin.fitting import fit_yaml
 from fedids.sidecar.base.programs import SHIPPED
 from fedids.sidecar.outputs import datasets
 from fedids.sidecar.outputs.command_socket import CommandSocket
@@ -25,6 +29,7 @@ ATTACKER, ATTACKER6 = "192.0.2.66", "2001:db8::66"
 CLIENTS = [f"192.0.2.{host}" for host in range(101, 109)]
 CLIENT6 = "2001:db8::101"
 STOCK_YAML = Path(os.environ.get("TEST_SURICATA_YAML", "/etc/suricata/suricata.yaml"))
+RELEASED = Path(__file__).parents[1] / "released/link"
 TRAFFIC = Path(__file__).with_name("traffic.py")
 
 
@@ -67,6 +72,17 @@ class Lab(contextlib.ExitStack):
 
     def run(self, place, *command, check=True):
         return subprocess.run(self.within(place, *command), capture_output=True, check=check, timeout=180)
+
+    def socket(self, place, kind, protocol=0):
+        """An IPv4 socket of that namespace, for this process to use until the lab closes."""
+
+        def make():  # In a thread of its own, which stays in the namespace.
+            with open(f"/run/netns/{self.prefix}-{place}") as namespace:
+                assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+            return socket.socket(socket.AF_INET, kind, protocol)
+
+        with ThreadPoolExecutor(1) as thread:
+            return self.enter_context(thread.submit(make).result())
 
     def ip(self, place, arguments):
         self.run(place, need("ip"), *arguments.split())
@@ -117,16 +133,19 @@ class Lab(contextlib.ExitStack):
 
 
 class Suricata:
-    """The stock configuration plus the shipped files, with every path moved into the lab's folder."""
+    """The stock configuration plus the shipped files, with every path moved into the lab's folder.
 
-    def __init__(self, lab, block_rules=False):
+    The timeouts are the short ones, which are not the default, so that a test need not wait a minute.
+    """
+
+    def __init__(self, lab, block_rules=False, short_timeouts=True):
         self.lab, self.folder = lab, lab.folder
         self.eve, self.socket = self.folder / "eve.json", self.folder / "socket"
         self.yaml = self.folder / "suricata.yaml"
         self.process = None
         lab.callback(self.stop)
         shipped = (SHIPPED / "fedids.yaml").read_text().replace("/etc/suricata", str(SHIPPED))
-        (self.folder / "fedids.yaml").write_text(shipped.replace("#rule", "rule") if block_rules else shipped)
+        (self.folder / "fedids.yaml").write_text(fit_yaml(shipped, {}, block_rules, short_timeouts))
         (self.folder / "suricata.rules").write_text("")
         self.yaml.write_text(STOCK_YAML.read_text() + self._lab_settings() + "include: fedids.yaml\n")
 
@@ -145,11 +164,11 @@ class Suricata:
         }
         return "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
 
-    def start(self):
+    def start(self, capture="--af-packet"):
         self.stop()
         log = self.folder / "suricata.log"
         log.write_text("")
-        command = self.lab.within("sensor", suricata_program(), "-c", self.yaml, "--af-packet")
+        command = self.lab.within("sensor", suricata_program(), "-c", self.yaml, capture)
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_for(lambda: "Engine started" in log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, log.read_text()

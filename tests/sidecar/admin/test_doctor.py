@@ -1,5 +1,7 @@
+import json
 import os
 import re
+import signal
 import socket
 import tempfile
 import time
@@ -8,16 +10,17 @@ from pathlib import Path
 import pytest
 
 from fedids.sidecar.admin.check_log import check_log
+from fedids.sidecar.admin.check_settings import check_timeouts
 from fedids.sidecar.admin.check_suricata import check_suricata
 from fedids.sidecar.admin.findings import Account
 from fedids.sidecar.service.config import Config
 from support import records
-from support.lab import Suricata
+from support.lab import STOCK_YAML, Suricata
 from support.programs import need_root, run
 
 
-def write_log(path, delay=8):
-    flows = [records.flow(start, timestamp=records.eve_time(start + delay)) for start in range(20)]
+def write_log(path, delay=65, ends=()):
+    flows = [records.flow(start, *ends, timestamp=records.eve_time(start + delay)) for start in range(20)]
     for flow in flows:
         flow["flow"] |= {"state": "closed", "reason": "timeout"}
     path.write_bytes(b"\0\0 half a line\n" + records.lines(flows))
@@ -37,12 +40,12 @@ def doctor(folder, *options):
 def test_a_sound_log_passes_and_nothing_is_written(folder):
     write_log(folder / "eve.json")
     code, report = doctor(folder)
-    assert code == 0 and report["delay"] == "ok short flows are logged 8 s after they end"
+    assert code == 0 and report["delay"] == "ok short flows are logged 65 s after they end"
     assert os.listdir(folder) == ["eve.json"]
 
 
-def test_stock_timeouts_earn_a_warning(folder):
-    write_log(folder / "eve.json", delay=65)
+def test_signs_of_short_timeouts_earn_a_warning(folder):
+    write_log(folder / "eve.json", delay=8)
     code, report = doctor(folder)
     assert code == 0 and report["delay"].startswith("warn") and "fedids setup" in report["delay"]
 
@@ -51,6 +54,86 @@ def test_threaded_files_are_pointed_out(folder):
     write_log(folder / "eve.1.json")
     code, report = doctor(folder)
     assert code == 1 and f'eve = "{folder}/eve*.json"' in report["log"]
+
+
+def test_a_log_that_is_left_behind_by_another_fails(folder):
+    write_log(folder / "eve.json")
+    os.utime(folder / "eve.json", (0, time.time() - 120))
+    (folder / "eve-alerts.json").write_text('{"event_type":"alert"}\n')
+    assert doctor(folder)[0] == 0
+    write_log(folder / "eve.1.json")
+    code, report = doctor(folder)
+    assert (
+        code == 1 and "eve.1.json" in report["freshness"] and f'"{folder}/eve*.json"' in report["freshness"]
+    )
+
+
+def test_a_log_whose_new_lines_are_unreadable_fails(folder):
+    write_log(folder / "eve.json")
+    with (folder / "eve.json").open("a") as log:
+        log.write(f"{json.dumps(records.flow())[:150]}\n" * 1000)
+    code, report = doctor(folder)
+    assert code == 1 and report["lines"].startswith("FAIL 1,000 of the last 1,000 lines cannot be read")
+
+
+def test_a_log_without_flows_fails_and_says_what_it_has(folder):
+    (folder / "eve.json").write_text('{"event_type":"alert"}\n{"event_type":"anomaly"}\n')
+    code, report = doctor(folder)
+    assert code == 1 and "no flow records, only: alert, anomaly" in report["flows"]
+
+
+def test_a_refused_reload_fails(sidecar):
+    write_log(sidecar.eve)
+    sidecar.start()
+    metrics = re.search(r"http://([^/]+)", sidecar.said)[1]
+    sidecar.configure(metrics=metrics, sensitivty=1)
+    sidecar.process.send_signal(signal.SIGHUP)
+    sidecar.wait_to_say("Not reloaded")
+    done = run("fedids", "doctor", "--config", sidecar.config)
+    assert done.returncode == 1 and re.match("FAIL +config.*sensitivty", done.stdout)
+    sidecar.configure(metrics=metrics)  # Corrected, but not yet reloaded.
+    done = run("fedids", "doctor", "--config", sidecar.config)
+    assert done.returncode == 1 and re.search("FAIL .*reload was refused", done.stdout)
+
+
+def test_a_home_that_covers_almost_none_of_the_traffic_earns_a_warning(folder):
+    write_log(folder / "eve.json", ends=("198.51.100.7", "203.0.113.9"))
+    assert re.match(r"warn only 0%.*198\.51\.100\.7", doctor(folder)[1]["home"], re.DOTALL)
+    assert doctor(folder, "--home=203.0.113.0/24")[1]["home"].startswith("ok 100%")
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(("home_net", "says"), [("any", "`any`"), ("[203.0.113.0/24]", "203.0.113.0/24")])
+def test_a_home_net_that_fedids_lacks_earns_a_warning(folder, chosen_suricata, home_net, says):
+    yaml = folder / "suricata.yaml"
+    yaml.write_text(f'{STOCK_YAML.read_text()}vars.address-groups.HOME_NET: "{home_net}"\n')
+    assert says in doctor(folder, f"--suricata-config={yaml}")[1]["HOME_NET"]
+    assert "HOME_NET" not in doctor(folder, f"--suricata-config={yaml}", "--home=203.0.113.0/24")[1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "inline", "level"),
+    [
+        ({"flow-timeouts.tcp.new": "60"}, True, "ok"),
+        ({"flow-timeouts.tcp.new": "5"}, False, "FAIL"),
+        ({"flow-timeouts.tcp.new": "5", "fedids.short-timeouts": "yes"}, False, "ok"),
+        ({"flow-timeouts.tcp.new": "5", "fedids.short-timeouts": "yes"}, True, "FAIL"),
+        ({"flow-timeouts.udp.new": "20"}, True, "warn"),
+    ],
+)
+def test_short_timeouts_pass_only_where_chosen_for_a_passive_sensor(settings, inline, level):
+    assert check_timeouts(settings.get, inline).level == level
+
+
+@pytest.mark.live
+def test_timeouts_are_those_in_force_and_not_those_in_the_file(inline_lab):
+    suricata = Suricata(inline_lab).start()
+    Suricata(inline_lab, short_timeouts=False)  # Rewrites the files.
+    assert suricata.ask("reload-rules").ok
+    options = inline_lab.folder, f"--socket={suricata.socket}"
+    assert re.match("FAIL .*tcp.new 5 s.*drops", doctor(*options)[1]["timeouts"])
+    suricata.start()
+    assert doctor(*options)[1]["timeouts"].startswith("ok")
 
 
 def test_each_fault_is_reported_in_one_run(folder):
@@ -78,7 +161,7 @@ def test_root_is_told_what_the_services_user_cannot_open():
         assert next(check_log(log, nobody)).fix.startswith("usermod -aG adm nobody")
         listener.bind(str(command_socket))
         command_socket.chmod(0o660)
-        (finding,) = check_suricata(Config(socket=command_socket), nobody)
+        (finding,) = check_suricata(Config(socket=command_socket), nobody, {})
         assert "nobody may not use" in finding.text and "fedids setup --install" in finding.fix
 
 

@@ -12,7 +12,8 @@ BLOCKING = policy(block=("r2l",), block_seconds=60, list_seconds=300)
 LISTED, BLOCKED = ("r2l", ATTACKER), ("block", ATTACKER)
 
 
-def step(ban_list, now, *incidents, rules=BLOCKING, protected=()):
+def step(ban_list, now, *incidents, rules=BLOCKING, protected=(), since=0):
+    ban_list.note_policy(rules, since)
     ban_list.expire(rules, now, protected.__contains__)
     for one in incidents:
         ban_list.list_attacker(one, rules, now)
@@ -83,6 +84,26 @@ def test_a_full_family_turns_hosts_away_and_leaves_room_for_blocks(monkeypatch):
     ]
     assert room == [True, True, False, True]
     assert BLOCKED in step(ban_list, NOW, incident(last=NOW))
+
+
+def test_outside_noise_leaves_room_to_list_and_block_an_insider(monkeypatch):
+    monkeypatch.setattr(ban_list_module, "MAX_HOSTS", 3)
+    monkeypatch.setattr(ban_list_module, "INSIDE_HOSTS", 2)
+    outside, inside = ([f"{network}.{n}" for n in range(1, 6)] for network in ("198.51.100", "10.0.0"))
+    entries = step(BanList(), NOW, *(incident(host, last=NOW) for host in outside + inside))
+    assert entries == {(purpose, host) for purpose in ("r2l", "block") for host in outside[:3] + inside[:2]}
+
+
+def test_each_family_is_blocked_only_for_what_happens_after_it_is_turned_on():
+    ban_list, both = BanList(), policy(block=("r2l", "dos"))
+    assert BLOCKED not in step(ban_list, NOW, incident(last=NOW - 1), since=NOW)
+    assert BLOCKED not in step(
+        ban_list, NOW + 9, incident(family="dos", last=NOW + 5), rules=both, since=NOW + 9
+    )
+    assert BLOCKED in step(ban_list, NOW + 10, incident(last=NOW + 5), rules=both, since=NOW + 9)
+
+    step(ban_list, NOW + 700, rules=policy())
+    assert BLOCKED not in step(ban_list, NOW + 720, incident(last=NOW + 710), since=NOW + 720)
 
 
 @given(

@@ -18,22 +18,22 @@ from support.sidecar import wait_for
 
 
 @contextlib.contextmanager
-def linked(folder, **settings):
-    link = DatasetSync(folder / "socket", folder, policy(**settings))
-    link.start()
+def syncing(folder, **settings):
+    sync = DatasetSync(folder / "socket", folder, policy(**settings))
+    sync.start()
     try:
-        yield link
+        yield sync
     finally:
-        link.stop()
+        sync.stop()
 
 
 @pytest.mark.live
 def test_suricata_alerts_on_listed_hosts_of_each_family_and_ip_version(lab):
     suricata = Suricata(lab).start()
-    with linked(lab.folder, block=("r2l",)) as link:
-        link.report(incident(host, family) for host in (ATTACKER, ATTACKER6) for family in ATTACK_FAMILIES)
-        wait_for(lambda: link.status.listed == 8)
-        assert not link.status.connected, "blocking is on, but its rules are not loaded"
+    with syncing(lab.folder, block=("r2l",)) as sync:
+        sync.report(incident(host, family) for host in (ATTACKER, ATTACKER6) for family in ATTACK_FAMILIES)
+        wait_for(lambda: sync.status.listed == 8)
+        assert not sync.status.connected, "blocking is on, but its rules are not loaded"
         assert all(lab.reaches_server(host) for host in (CLIENTS[0], ATTACKER, ATTACKER6) * 2)
     suricata.stop()
     for host in (ATTACKER, ATTACKER6):
@@ -45,56 +45,87 @@ def test_suricata_alerts_on_listed_hosts_of_each_family_and_ip_version(lab):
 @pytest.mark.live
 def test_entries_follow_reloads_restarts_and_expiry(lab):
     suricata = Suricata(lab)
-    with linked(lab.folder) as link:
-        link.report([incident()])
-        wait_for(lambda: link.status.errors)
+    with syncing(lab.folder) as sync:
+        sync.report([incident()])
+        wait_for(lambda: sync.status.errors)
         suricata.start()
         wait_for(lambda: suricata.holds("r2l", ATTACKER))
         assert suricata.ask("reload-rules").ok
         assert suricata.holds("r2l", ATTACKER)
         suricata.process.kill()
-        wait_for(lambda: not link.status.connected)
+        wait_for(lambda: not sync.status.connected)
         suricata.start()
         wait_for(lambda: suricata.holds("r2l", ATTACKER))
     assert not suricata.holds("r2l", ATTACKER), "a stopped service leaves nothing that cannot expire"
 
     with contextlib.closing(CommandSocket(suricata.socket)) as leftover:
         assert datasets.command(leftover, "add", Entry("dos", ATTACKER6)).ok
-    with linked(lab.folder) as link:
-        wait_for(lambda: link.status.connected)
+    with syncing(lab.folder) as sync:
+        wait_for(lambda: sync.status.connected)
         assert suricata.holds("r2l", ATTACKER) and not suricata.holds("dos", ATTACKER6)
         lab.reaches_server(ATTACKER)
-        link.policy = policy(list_seconds=1)
+        sync.reload(policy(list_seconds=1))
         wait_for(lambda: not suricata.holds("r2l", ATTACKER))
 
 
 @pytest.mark.live
 def test_the_datasets_have_room_for_the_most_hosts(lab):
     Suricata(lab).start()
-    with linked(lab.folder) as link:
-        link.report(incident(f"2001:db8:1::{host:x}") for host in range(1, 10_003))
-        wait_for(lambda: link.status.connected and link.status.turned_away)
-        wait_for(lambda: link.status.listed == 10_000)
-        assert (link.status.turned_away, link.status.errors) == (2, 0)
+    with syncing(lab.folder) as sync:
+        sync.report(incident(f"2001:db8:1::{host:x}") for host in range(1, 10_003))
+        wait_for(lambda: sync.status.connected and sync.status.turned_away)
+        sync.report(incident(f"fd00::{host:x}") for host in range(1, 10_001))
+        wait_for(lambda: sync.status.listed == 20_000)
+        assert (sync.status.turned_away, sync.status.errors) == (2, 0)
 
 
 @pytest.mark.live
 def test_a_suricata_that_only_listens_is_never_said_to_block(lab, messages):
     Suricata(lab, block_rules=True).start()
-    with linked(lab.folder, block=("r2l",)) as link:
-        link.report([incident()])
-        wait_for(lambda: "not inline" in messages())
-        wait_for(lambda: link.status.blocked)
-        assert not link.blocks(incident())
+    with syncing(lab.folder, block=("r2l",)) as sync:
+        sync.report([incident()])
+        wait_for(lambda: f"Cannot block {ATTACKER}: Suricata is not inline" in messages())
+        assert not (sync.blocks(incident()) or sync.status.blocked or "Blocking" in messages())
+        unblock = ["unblock", "--state-dir", lab.folder, "--socket", lab.folder / "socket"]
+        listing = run("fedids", *unblock)
+        assert listing.stdout == "" and "not inline" in listing.stderr and "Nobody" in listing.stderr
+        assert "was not blocked" in run("fedids", *unblock, ATTACKER).stderr
+
+
+@pytest.mark.live
+def test_a_dataset_that_has_outlived_its_rule_is_not_taken_for_it(inline_lab, messages):
+    lab, suricata = inline_lab, Suricata(inline_lab, block_rules=True)
+    original = suricata.start().yaml.read_text()
+    with syncing(lab.folder, block=("r2l",)) as sync:
+        sync.report([incident()])
+        wait_for(lambda: f"Blocking {ATTACKER}" in messages())
+        assert sync.status.connected and sync.blocks(incident())
+
+        suricata.yaml.write_text(original.replace("include: fedids.yaml", ""))
+        assert suricata.ask("reload-rules").ok
+        wait_for(lambda: "has not loaded" in messages())
+        assert suricata.holds("block", ATTACKER) and lab.reaches_server(ATTACKER)
+        assert not (
+            sync.status.connected or sync.status.blocked or sync.status.listed or sync.blocks(incident())
+        )
+        listing = run("fedids", "unblock", "--state-dir", lab.folder, "--socket", suricata.socket)
+        assert listing.stdout == "" and "has not loaded" in listing.stderr
+        report = run("fedids", "doctor", *suricata.fedids_options, "--block=r2l").stdout
+        assert "left over" in report and "FAIL  blocking" in report
+
+        suricata.yaml.write_text(original)
+        assert suricata.ask("reload-rules").ok
+        wait_for(lambda: sync.status.connected and sync.blocks(incident()))
+        assert not lab.reaches_server(ATTACKER)
 
 
 @pytest.mark.live
 def test_unblock_works_with_the_service_up_or_down(inline_lab):
     lab, suricata = inline_lab, Suricata(inline_lab, block_rules=True).start()
     unblock = ["unblock", "--state-dir", lab.folder, "--socket", suricata.socket]
-    with linked(lab.folder, block=("r2l",)) as link:
-        link.report([incident(ATTACKER), incident(ATTACKER6)])
-        wait_for(lambda: link.blocks(incident(ATTACKER)) and link.blocks(incident(ATTACKER6)))
+    with syncing(lab.folder, block=("r2l",)) as sync:
+        sync.report([incident(ATTACKER), incident(ATTACKER6)])
+        wait_for(lambda: sync.blocks(incident(ATTACKER)) and sync.blocks(incident(ATTACKER6)))
         assert [lab.reaches_server(host) for host in (ATTACKER, ATTACKER6, CLIENTS[0])] == [
             False,
             False,
@@ -113,23 +144,23 @@ def test_unblock_works_with_the_service_up_or_down(inline_lab):
     assert f"{ATTACKER} is unblocked" in run("fedids", *unblock, "--all").stderr
     assert lab.reaches_server(ATTACKER)
 
-    with linked(lab.folder, block=("r2l",)) as link:
-        link.report(incident(host) for host in (ATTACKER, ATTACKER6, CLIENTS[1]))
-        wait_for(lambda: link.blocks(incident(CLIENTS[1])))
-        assert link.status.blocked == 1
+    with syncing(lab.folder, block=("r2l",)) as sync:
+        sync.report(incident(host) for host in (ATTACKER, ATTACKER6, CLIENTS[1]))
+        wait_for(lambda: sync.blocks(incident(CLIENTS[1])))
+        assert sync.status.blocked == 1
 
 
 def test_a_hung_socket_holds_up_neither_the_caller_nor_the_stop(folder, monkeypatch):
     monkeypatch.setattr(dataset_sync, "CommandSocket", lambda path: CommandSocket(path, timeout=3600))
     monkeypatch.setattr(dataset_sync, "_STOP_SECONDS", 0.1)
     with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as server:
-        with linked(folder) as link:
+        with syncing(folder) as sync:
             connection, _ = server.accept()
             assert connection.recv(100) == b'{"version":"0.2"}\n'
-            link.report([incident()])
-            assert not link.blocks(incident()) and not link.status.connected
+            sync.report([incident()])
+            assert not sync.blocks(incident()) and not sync.status.connected
         connection.close()
-        wait_for(lambda: link.status.errors)
+        wait_for(lambda: sync.status.errors)
 
 
 @pytest.mark.parametrize(
@@ -138,14 +169,14 @@ def test_a_hung_socket_holds_up_neither_the_caller_nor_the_stop(folder, monkeypa
 def test_a_strange_reply_leads_to_a_new_connection(folder, reply):
     with (
         socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as server,
-        linked(folder) as link,
+        syncing(folder) as sync,
     ):
         server.settimeout(30)
         with server.accept()[0] as connection:
             connection.recv(100)
             connection.sendall(reply)
-        wait_for(lambda: link.status.errors)
-        link.report([incident()])
+        wait_for(lambda: sync.status.errors)
+        sync.report([incident()])
         server.accept()[0].close()
 
 
@@ -154,15 +185,35 @@ def test_nobody_is_blocked_while_the_hosts_own_addresses_are_unknown(folder, mon
         raise OSError("no netlink")
 
     monkeypatch.setattr(dataset_sync, "protected_networks", fail)
-    with linked(folder, block=("r2l",)) as link:
-        link.report([incident()])
+    with syncing(folder, block=("r2l",)) as sync:
+        sync.report([incident()])
     assert ban_files.load_ban_list(folder).entries() == {("r2l", ATTACKER)}
 
 
+def test_turning_blocking_on_blocks_nobody_for_earlier_incidents(folder):
+    with syncing(folder) as sync:
+        before_reload = incident("192.0.2.61")
+        sync.reload(policy(block=("r2l",)))
+        sync.refresh([before_reload])
+    assert not ban_files.load_ban_list(folder).blocks
+
+    while_down = incident("192.0.2.62")  # Blocking was on, so this one counts.
+    before_restart = incident("192.0.2.63", "dos")
+    with syncing(folder, block=("r2l", "dos")) as sync:
+        sync.refresh([before_reload, while_down, before_restart, incident("192.0.2.64", "dos")])
+    assert set(ban_files.load_ban_list(folder).blocks) == {"192.0.2.62", "192.0.2.64"}
+
+
+def test_a_link_local_source_is_never_blocked(folder):
+    with syncing(folder, block=("r2l",)) as sync:
+        sync.report([incident(host) for host in ("fe80::66", "169.254.0.66", ATTACKER)])
+    assert list(ban_files.load_ban_list(folder).blocks) == [ATTACKER]
+
+
 def test_the_ban_list_is_saved_once_the_disk_allows(folder):
-    with linked(folder / "later") as link:
-        link.report([incident(last=time.time() - 1)])
-        wait_for(lambda: link.status.errors > 2)
+    with syncing(folder / "later") as sync:
+        sync.report([incident(last=time.time() - 1)])
+        wait_for(lambda: sync.status.errors > 2)
         (folder / "later").mkdir()
         wait_for(lambda: ban_files.load_ban_list(folder / "later").entries())
 
@@ -170,8 +221,8 @@ def test_the_ban_list_is_saved_once_the_disk_allows(folder):
 @pytest.mark.parametrize("content", ["", '{"format":1,"listed":{"dos":{"\\" rubbish":9e99}}}'])
 def test_a_damaged_ban_list_is_reported_and_replaced(folder, messages, content):
     (folder / ban_files.BAN_LIST_FILE).write_text(content)
-    with linked(folder) as link:
-        link.report([incident()])
+    with syncing(folder) as sync:
+        sync.report([incident()])
     assert "damaged" in messages()
     assert ban_files.load_ban_list(folder).entries() == {("r2l", ATTACKER)}
 
