@@ -40,8 +40,8 @@ class Windows:
     def __init__(self, size: int, windows: Mapping[str, Window]) -> None:
         self._windows = windows
         self._all, self._late = DecayingSums(size, windows), DecayingSums(size // _LATE_SHARE, windows)
-        # A flow that is less late than this loses little of its weight.
-        self._late_from = max(_JITTER, min(window.span for window in windows.values()) / 2)
+        # A flow that is less late than this keeps over a third of its weight.
+        self._late_from = max(_JITTER, min(window.span for window in windows.values()))
 
     def add(self, keys: Keys, arrivals: Arrivals, values: Values) -> dict[str, Sums]:
         """Each window's sums as each flow sees them, its own values included."""
