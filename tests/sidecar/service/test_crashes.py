@@ -129,9 +129,7 @@ def test_every_flow_is_scored_once_and_no_alert_appears_twice(sidecar, flag_ever
 
     hosts = [f"10.1.0.{host}" for host in range(1, world.scans + 1)]
     assert sorted(alert["src_ip"] for alert in sidecar.alerts()) == sorted(hosts)
-    reports = [
-        (report["fedids"]["id"], report["fedids"]["update"]) for report in sidecar.records()
-    ]
+    reports = [(report["fedids"]["id"], report["fedids"]["update"]) for report in sidecar.records()]
     assert len(set(reports)) == len(reports)
     _, pipeline = checkpoint.load(sidecar.state_dir, Settings(Model(flag_everything)))
     assert {one.src_ip: one.flows for one in pipeline.open_incidents()} == dict.fromkeys(hosts, PORTS)
