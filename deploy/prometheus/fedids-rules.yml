@@ -55,12 +55,19 @@ groups:
           description: "Unless `fedids incidents` shows a long attack, allow the host or roll the model back."
 
       - alert: FedidsFault
-        expr: fedids_fault == 1
+        expr: fedids_fault{part!="loss"} == 1
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "fedids on {{ $labels.instance }} has a fault in its {{ $labels.part }}"
           description: "`journalctl -u fedids` there names the cause."
+
+      - alert: FedidsLoss
+        expr: fedids_fault{part="loss"} == 1 or increase(fedids_lost_bytes_total[1h]) > 1e6
+        labels: {severity: warning}
+        annotations:
+          summary: "fedids on {{ $labels.instance }} has lost part of the log or of its state"
+          description: "Attacks may have been missed. `journalctl -u fedids` there names the file."
 
       - alert: FedidsUnreadableLines
         expr: rate(fedids_bad_lines_total[10m]) / rate(fedids_lines_total[10m]) > 0.01

@@ -1,11 +1,13 @@
 """Install, list or roll back models.
 
-A running `fedids run` picks the change up within about a second, without losing a flow.
+A running `fedids run` picks the change up within seconds, without losing a flow.
 """
 
 import argparse
 import logging
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from fedids.sidecar.base.errors import InputError
@@ -46,19 +48,25 @@ def main(args: argparse.Namespace) -> None:
 
 def _list(settings: config.Config) -> None:
     from fedids.sidecar.model import store
-    from fedids.sidecar.model.session import Model
+    from fedids.sidecar.model.session import BUNDLED, Model
+    from fedids.sidecar.model.trial import checked_model
 
-    times = [datetime.fromtimestamp(model.time) for model in store.installed(settings.state_dir)]
-    origins = [*(f"installed {time:%F %T}" for time in times), "bundled"]
-    models = list(zip(store.paths(settings.state_dir), origins, strict=True))
-    if settings.model:
-        models.insert(0, (settings.model, "pinned in the settings"))
-    rows, state = [("MODEL", "STATE", "ORIGIN", "FILE")], "in service"
-    for path, origin in models:
+    rows = [("MODEL", "STATE", "ORIGIN", "FILE")]
+
+    def add(path: Path, origin: str, load: Callable[[], Model]) -> None:
+        state = "standby" if any(row[1] == "in service" for row in rows) else "in service"
         try:
-            rows.append((Model(path).id, state, origin, str(path)))
-            state = "standby"
+            rows.append((load().id, state, origin, str(path)))
         except InputError as error:
             rows.append((path.stem, "broken", origin, str(path)))
             log.warning(str(error))
+
+    if settings.model:
+        add(settings.model, "pinned in the settings", partial(checked_model, settings.model))
+    for entry, path in zip(
+        store.installed(settings.state_dir), store.paths(settings.state_dir), strict=False
+    ):
+        origin = f"installed {datetime.fromtimestamp(entry.time):%F %T}"
+        add(path, origin, partial(store.load, settings.state_dir, entry))
+    add(BUNDLED, "bundled", Model)
     print(*table(rows), sep="\n")

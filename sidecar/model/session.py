@@ -1,8 +1,11 @@
 """Running a model file with ONNX Runtime."""
 
+import os
+import re
+import stat
 import zlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +19,26 @@ from fedids.sidecar.model.metadata import CONTEXT_INPUT, FEATURES_INPUT, OUTPUT,
 
 BUNDLED = Path(fedids.models.__file__).with_name("model.onnx")
 MAX_BYTES = 64 << 20
-_ROWS_A_CALL = 512  # Keeps the layers' values in the processor's cache.
+ROWS_A_CALL = 512  # Keeps the layers' values in the processor's cache.
+MAX_CALL_SECONDS = 5
+
+
+class UnusableModel(InputError):
+    def __init__(self, path: Path, cause: object) -> None:
+        self.cause = str(cause).strip()[:500] or type(cause).__name__
+        super().__init__(f"cannot use the model {path}: {self.cause}")
 
 
 class Model:
-    """A pool of sessions, one per worker, that share out each batch."""
+    """A pool of sessions, one per worker, that share out each batch.
 
-    def __init__(self, path: Path | None = None, workers: int = 1) -> None:
+    Any but the bundled model is watched: its scores are checked, and a call that hangs is given up.
+    """
+
+    def __init__(self, path: Path | None = None, workers: int = 1, content: bytes | None = None) -> None:
         self.path = path or BUNDLED
-        content = _read(self.path)
+        content = read_model(self.path) if content is None else content
+        self._watched = self.path != BUNDLED
         try:
             self._sessions = [open_session(content) for _ in range(workers)]
             self.info = read_info(self._sessions[0].get_modelmeta().custom_metadata_map)
@@ -32,49 +46,87 @@ class Model:
                 _columns(self.info.features, VECTOR),
                 _columns(self.info.context, CONTEXT),
             )
-            self._threads = ThreadPoolExecutor(max(workers - 1, 1), "inference")
-            self._try_out()
         except Exception as error:  # ONNX Runtime's errors have no closer base class.
-            raise InputError(f"cannot use the model {self.path}: {error}") from error
-        self.id = f"{self.info.name}-{zlib.crc32(content):08x}"
+            outside = re.search("external.?(data|initializer)", str(error), re.IGNORECASE)
+            raise UnusableModel(
+                self.path, "it reads weights from other files" if outside else error
+            ) from error
+        self._threads = ThreadPoolExecutor(workers, "inference")
+        self._calls = 0
+        self.id = f"{self.info.name}-{checksum(content)}"
+        self.score(np.eye(2, len(VECTOR), dtype="f4"), np.eye(2, len(CONTEXT), dtype="f4"))
 
     def score(self, vector: Matrix, context: Matrix) -> Matrix:
-        """The probability of each of the model's own classes, given all the columns that fedids builds."""
+        """The probability of each of the model's own classes, given all the columns that fedids builds.
+
+        Raises UnusableModel.
+        """
         probabilities = np.empty((len(vector), len(self.info.classes)), np.float32)
         inputs = {FEATURES_INPUT: vector[:, self._features]}
         if self.info.context:
             inputs[CONTEXT_INPUT] = context[:, self._context]
-        firsts = range(0, len(vector), _ROWS_A_CALL)
+        firsts = range(0, len(vector), ROWS_A_CALL)
         workers = min(len(self._sessions), len(firsts)) or 1
+        options = onnxruntime.RunOptions()
 
         def work(worker: int) -> None:
             for first in firsts[worker::workers]:
-                rows = slice(first, first + _ROWS_A_CALL)
+                rows = slice(first, first + ROWS_A_CALL)
                 feed = {name: np.ascontiguousarray(values[rows]) for name, values in inputs.items()}
-                (probabilities[rows],) = self._sessions[worker].run([OUTPUT], feed)
+                (answer,) = self._sessions[worker].run([OUTPUT], feed, options)
+                if self._watched:
+                    _check(answer, probabilities[rows].shape)
+                probabilities[rows] = answer
+                self._calls += 1
 
-        others = [self._threads.submit(work, worker) for worker in range(1, workers)]
-        work(0)
-        for other in others:
-            other.result()
+        try:
+            others = [self._threads.submit(work, worker) for worker in range(not self._watched, workers)]
+            if not self._watched:
+                work(0)
+            for other in others:
+                self._wait_for(other)
+        except Exception as error:
+            options.terminate = True
+            raise UnusableModel(self.path, error) from error
         return probabilities
 
-    def _try_out(self) -> None:
-        answer = self.score(np.eye(2, len(VECTOR), dtype="f4"), np.eye(2, len(CONTEXT), dtype="f4"))
-        if not (np.allclose(answer.sum(1), 1, atol=1e-3) and (answer >= 0).all()):
-            raise ValueError("its output is not a probability for each class")
+    def _wait_for(self, work: Future[None]) -> None:
+        """Counts waits and not the clock, so that a machine that was paused has no hang."""
+        calls, waits = self._calls, 0
+        while wait([work], 1).not_done:
+            calls, waits = self._calls, waits + 1 if calls == self._calls else 0
+            if waits >= MAX_CALL_SECONDS:
+                raise TimeoutError(f"it gave no answer within {MAX_CALL_SECONDS} s")
+        work.result()
+
+
+def _check(answer: Matrix, shape: tuple[int, ...]) -> None:
+    if np.shape(answer) != shape:
+        raise ValueError(f"its output has the shape {np.shape(answer)} instead of {shape}")
+    if not np.isfinite(answer).all():
+        raise ValueError("it gives NaN or infinity for some flows")
+    if answer.min() < 0 or np.abs(answer.sum(1) - 1).max() > 1e-3:
+        raise ValueError("its output is not a probability for each class")
+
+
+def checksum(content: bytes) -> str:
+    """The end of a model's id."""
+    return f"{zlib.crc32(content):08x}"
 
 
 def _columns(wanted: Sequence[str], built: Sequence[str]) -> slice | list[int]:
     """Where a model's columns are. Leading ones need no copy."""
-    places = [built.index(name) for name in wanted]
-    return slice(len(places)) if places == list(range(len(places))) else places
+    indexes = [built.index(name) for name in wanted]
+    return slice(len(indexes)) if indexes == list(range(len(indexes))) else indexes
 
 
-def _read(path: Path) -> bytes:
+def read_model(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"cannot use the model {path}: it is over the limit of {MAX_BYTES >> 20} MB")
+        facts = path.stat()
+        if not stat.S_ISREG(facts.st_mode):
+            raise UnusableModel(path, "it is not a regular file")
+        if facts.st_size > MAX_BYTES:
+            raise UnusableModel(path, f"it is over the limit of {MAX_BYTES >> 20} MB")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
@@ -85,4 +137,8 @@ def open_session(content: bytes) -> onnxruntime.InferenceSession:
     # With one thread a session computes in its caller, so nothing is left spinning between batches.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    # Weights that the model says are in other files are looked for where there can be none.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+    return onnxruntime.InferenceSession(
+        content, options, providers=["CPUExecutionProvider"], enable_fallback=0
+    )

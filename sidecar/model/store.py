@@ -11,7 +11,8 @@ from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.locks import locked
 from fedids.sidecar.base.stored import Format
-from fedids.sidecar.model.session import BUNDLED, Model
+from fedids.sidecar.model.session import BUNDLED, Model, UnusableModel, checksum, read_model
+from fedids.sidecar.model.trial import checked_model
 
 KEPT = 10
 
@@ -19,7 +20,7 @@ KEPT = 10
 class Installed(msgspec.Struct, frozen=True):
     id: str
     file: Annotated[str, msgspec.Meta(pattern=r"^[\w.-]+\.onnx$")]
-    time: float
+    time: Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 
 
 class _Index(msgspec.Struct):
@@ -48,16 +49,26 @@ def in_service(state_dir: Path) -> Path:
     return paths(state_dir)[0]
 
 
+def load(state_dir: Path, entry: Installed, workers: int = 1) -> Model:
+    """Raises InputError if it has changed since it was installed, or fails its trial."""
+    path = index_path(state_dir).with_name(entry.file)
+    content = read_model(path)
+    if not path.stem.endswith(checksum(content)):
+        raise UnusableModel(path, "it is damaged (its checksum has changed); install it again")
+    return checked_model(path, workers, content)
+
+
 def install(source: Path, state_dir: Path) -> Installed:
-    """Check a model and put it in service. A running sidecar picks it up within about a second."""
-    model = Model(source)
+    """Check a model and put it in service. A running sidecar picks it up within seconds."""
+    content = read_model(source)
+    model = checked_model(source, content=content)
     with locked(_folder(state_dir)):
         entry = Installed(
             model.id, "".join(c if c.isalnum() else "-" for c in model.id) + ".onnx", time.time()
         )
         copy = index_path(state_dir).with_name(entry.file)
         with replacing(copy, 0o644) as file:
-            file.write(source.read_bytes())
+            file.write(content)
         earlier = [other for other in installed(state_dir) if other.file != entry.file]
         _save(state_dir, [entry, *earlier][:KEPT])
     return entry

@@ -3,18 +3,23 @@
 The order is: outbox, checkpoint, alert file, remove the outbox. A crash before the checkpoint leaves an
 outbox with the wrong serial, which is dropped, because reading again finds those alerts again. After the
 checkpoint they can never be found again, and the outbox holds them until they are seen in the alert file.
+The checkpoint has a copy of them, for when the outbox is damaged.
 """
 
+import logging
 import os
 import stat
+import zlib
 from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
 
-from fedids.sidecar.base.stored import Damaged, Format
+from fedids.sidecar.base.stored import Damaged, Format, TooNew
 from fedids.sidecar.eve import rotation
 from fedids.sidecar.eve.log_file import LogFile
+
+log = logging.getLogger(__name__)
 
 FILE = "outbox.json"
 _SLACK = 1 << 16  # Room for lines that something else appended to the alert file.
@@ -23,20 +28,41 @@ _SLACK = 1 << 16  # Room for lines that something else appended to the alert fil
 class _Saved(msgspec.Struct):
     serial: str
     lines: list[str]
+    checksum: int | None = None
+
+    def __post_init__(self) -> None:
+        actual = zlib.crc32("".join([self.serial, *self.lines]).encode())
+        if self.checksum not in (None, actual):
+            raise ValueError("its checksum has changed")
+        self.checksum = actual
 
 
 _FORMAT = Format(_Saved)
 
 
 class Outbox:
-    def __init__(self, state_dir: Path, serial: str | None) -> None:
+    def __init__(self, state_dir: Path, serial: str | None, copy: list[str] | None = None) -> None:
+        """`serial` and `copy` are the checkpoint's, if it has them."""
         self._path = state_dir / FILE
-        self.lines: list[bytes] = []
-        with suppress(Damaged):
-            saved = _FORMAT.load(self._path)
-            if saved and saved.serial == serial:
-                self.lines = [line.encode() for line in saved.lines]
+        self.loss = ""  # Why alerts may be lost.
+        self.lines = [line.encode() for line in self._owed(serial, copy)]
         self._maybe_written = bool(self.lines)
+
+    def _owed(self, serial: str | None, copy: list[str] | None) -> list[str]:
+        try:
+            saved = _FORMAT.load(self._path)
+        except (Damaged, TooNew) as error:
+            if (
+                isinstance(error, TooNew) and not serial
+            ):  # Beside a checkpoint that we can read, it is damage.
+                raise
+            if copy is None:
+                self.loss = f"{self._path} is damaged; the alerts in it may be lost"
+            else:
+                log.warning(f"{self._path} is damaged; using the checkpoint's copy of its alerts")
+            return copy or []
+        # Without a checkpoint, nothing is read again.
+        return saved.lines if saved and serial in (saved.serial, None) else []
 
     def prepare(self, serial: str, lines: list[bytes]) -> None:
         """Store lines that are owed once the checkpoint with this serial is saved."""

@@ -6,6 +6,7 @@ checkpoint by reading that stretch of the log again.
 """
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,22 +29,33 @@ class Position(msgspec.Struct, kw_only=True):
     serial: str  # Ties the outbox to this checkpoint.
     logs: SavedLogs
     refused_logins: dict[int, int]
+    owed: list[str] | None = None  # A copy of the outbox's alerts. Format 1 had none.
 
 
-class _Saved(msgspec.Struct):
+class _Header(msgspec.Struct):
     position: Position
+
+
+class _Saved(_Header):
     arrays: Arrays
+    count: int | None = None  # One wrong bit in a zip's directory can hide the members after it.
+
+    def __post_init__(self) -> None:
+        if self.count not in (None, len(self.arrays)):
+            raise ValueError("some of its parts are missing")
+        self.count = len(self.arrays)
 
 
 class _Checkpoint(_Saved, dict=True):
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.incidents = from_array(self.arrays["incidents"], SavedIncidents)
 
 
 _HEADER = "position.json"  # Every release looks here for the format's version.
 _CHECKPOINT = Format(_Checkpoint, encoding=archive(_HEADER), migrations=(checkpoint_to_2,))
 _WINDOWS = Format(_Saved, encoding=archive(_HEADER), migrations=(windows_to_2,))
-_POSITION = Format(_Saved, encoding=archive(_HEADER, only_header=True), migrations=(position_to_2,))
+_POSITION = Format(_Header, encoding=archive(_HEADER, only_header=True), migrations=(position_to_2,))
 
 
 def save(state_dir: Path, position: Position, pipeline: Pipeline) -> None:
@@ -56,23 +68,23 @@ def save_windows(state_dir: Path, position: Position, pipeline: Pipeline) -> Non
     _WINDOWS.save(state_dir / WINDOWS, _Saved(position, pipeline.save_windows()))
 
 
-def load(state_dir: Path, settings: Settings) -> tuple[Position | None, Pipeline]:
+def load(
+    state_dir: Path, settings: Settings, on_damage: Callable[[str], None] = log.error
+) -> tuple[Position | None, Pipeline]:
     """No position means a first start. Raises TooNew if a newer fedids saved the state."""
     path = state_dir / CHECKPOINT
     try:
         saved = _CHECKPOINT.load(path)
     except Damaged as error:
         position = _position_in(path) or _position_in(state_dir / WINDOWS)
-        outcome = "keeping only the place in the log" if position else "starting as if for the first time"
-        log.error(f"{error.problem}; {outcome}. It is now {path.replace(path.with_suffix('.damaged')).name}")
-        return position, _windows_at(position, state_dir / WINDOWS, settings) if position else Pipeline(
-            settings
-        )
+        outcome = "keeping only the position in the log" if position else "starting as if for the first time"
+        on_damage(f"{error.problem}; {outcome}. It is now {path.replace(path.with_suffix('.damaged')).name}")
+        if not position:
+            return None, Pipeline(settings)
+        return position, _windows_at(position, state_dir / WINDOWS, settings, on_damage)
     if not saved:
         return None, Pipeline(settings)
-    logs = saved.position.logs
-    logs.looked_at = logs.looked_at or path.stat().st_mtime_ns  # Format 1 did not record it.
-    pipeline = _windows_at(saved.position, state_dir / WINDOWS, settings)
+    pipeline = _windows_at(_dated(saved.position, path), state_dir / WINDOWS, settings, on_damage)
     pipeline.restore_incidents(saved.incidents)
     return saved.position, pipeline
 
@@ -80,18 +92,30 @@ def load(state_dir: Path, settings: Settings) -> tuple[Position | None, Pipeline
 def _position_in(path: Path) -> Position | None:
     with suppress(Damaged):
         if saved := _POSITION.load(path):
-            return saved.position
+            return _dated(saved.position, path)
     return None
 
 
-def _windows_at(position: Position, path: Path, settings: Settings) -> Pipeline:
-    pipeline, problem = Pipeline(settings), f"{path} is missing"
+def _dated(position: Position, path: Path) -> Position:
+    """Format 1 did not record when the logs were last looked at."""
+    position.logs.looked_at = position.logs.looked_at or path.stat().st_mtime_ns
+    return position
+
+
+def _windows_at(
+    position: Position, path: Path, settings: Settings, on_damage: Callable[[str], None]
+) -> Pipeline:
+    pipeline, message = (
+        Pipeline(settings),
+        "Cannot use the saved windows: {}. They will fill again within the hour",
+    )
     try:
         windows = _WINDOWS.load(path)
     except Damaged as error:
-        windows, problem = None, error.problem
+        on_damage(message.format(error.problem))
+        return pipeline
     if not windows:
-        log.warning(f"Cannot use the saved windows: {problem}. They will fill again within the hour")
+        log.warning(message.format(f"{path} is missing"))
         return pipeline
     pipeline.restore_windows(windows.arrays)
     if (earlier := windows.position).serial != position.serial:

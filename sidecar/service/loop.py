@@ -17,13 +17,14 @@ from fedids.sidecar.detect.incident import Incident
 from fedids.sidecar.eve.batch import Batch, join_batches
 from fedids.sidecar.eve.blocks import BLOCK
 from fedids.sidecar.eve.sensors import Sensors
-from fedids.sidecar.model.session import Model
 from fedids.sidecar.outputs.alert_record import to_line
 from fedids.sidecar.outputs.outbox import Outbox
-from fedids.sidecar.service import checkpoint, model_watch, startup, systemd
+from fedids.sidecar.service import checkpoint, startup, systemd
 from fedids.sidecar.service.config import NEED_RESTART, Config
 from fedids.sidecar.service.faults import Faults
+from fedids.sidecar.service.log_health import LogHealth
 from fedids.sidecar.service.metrics import Metrics
+from fedids.sidecar.service.model_watch import ModelWatch
 from fedids.sidecar.service.outputs import open_outputs
 from fedids.sidecar.service.rate_limited_log import RateLimitedLog
 from fedids.sidecar.service.recorder import Recorder
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 PAUSE = 0.4  # Seconds of sleep once everything is read. A batch has a fixed cost, so lines may gather.
 SHORT_PAUSE = 0.005  # Lines written between logrotate's copy and its truncation survive only if read in time.
 TICK = 1.0
+_MOST_NAMED = 5  # Of the logs that have a fault.
 # A small batch gets its verdicts soon after it is read. A large one costs less for each flow.
 SMALL_BATCH, LARGE_BATCH = 128 << 10, 2560 << 10
 FAR_BEHIND = 12 << 20  # Bytes. From there, batches are large until the service has caught up.
@@ -45,14 +47,13 @@ class Service:
         self._config = config = load_config()
         self._faults = Faults()
         policy = startup.policy(config)
-        self._model_stamp = model_watch.stamp(config)
-        model, problem = model_watch.best_usable(config)
-        self._faults.set("model", problem and f"{problem}. Using {model.id} instead")
+        self._models = ModelWatch(config, self._faults)
 
         self._held = ExitStack()
         startup.claim_state_dir(config.state_dir, self._held)
+        settings = Settings(self._models.model, config.sensitivity, policy.allow, policy.home)
         position, self._pipeline = checkpoint.load(
-            config.state_dir, Settings(model, config.sensitivity, policy.allow, policy.home)
+            config.state_dir, settings, self._faults.note_damaged_state
         )
         self._settings, self._decoder = self._pipeline.settings, self._pipeline.new_decoder()
         self._eve = ", ".join(map(str, config.eve))
@@ -63,11 +64,14 @@ class Service:
             self._decoder, self._pipeline, self._sensors.losses, self._faults, self._outputs
         )
         startup.serve_metrics(self._metrics, config)
-        outbox = Outbox(config.state_dir, position.serial if position else None)
+        serial, owed = (position.serial, position.owed) if position else (None, None)
+        if (outbox := Outbox(config.state_dir, serial, owed)).loss:
+            self._faults.note_damaged_state(outbox.loss)
         self._recorder = Recorder(config, outbox, self._sensors, self._decoder, self._pipeline, self._faults)
         self._take_up(position)
         self._ticked_at, self._next_look = time.monotonic(), 0.0
-        self._backlog, self._behind = 0, False
+        self._backlog, self._behind, self._lost_files = 0, False, 0
+        self._health: dict[Path, LogHealth] = {}
 
     def run(self) -> None:
         self._recorder.write_to(self._config.alerts)
@@ -138,7 +142,16 @@ class Service:
         self._sensors.look()
         # A folder with thousands of dated files is looked through less often.
         self._next_look = time.monotonic() + max(TICK, 200 * (time.thread_time() - began))
-        self._faults.set("log", "; ".join(self._sensors.problems()))
+        self._judge_logs()
+
+    def _judge_logs(self) -> None:
+        sensors, losses = self._sensors, self._sensors.losses
+        self._health = {path: self._health.get(path) or LogHealth(f) for path, f in sensors.followers.items()}
+        problems = [*sensors.problems(), *filter(None, map(LogHealth.problem, self._health.values()))]
+        self._faults.set("log", "; ".join(problems[:_MOST_NAMED]))
+        if losses.lost_files > self._lost_files:
+            self._lost_files = losses.lost_files
+            self._faults.note_loss(f"Attacks may have been missed: {losses.last_lost}")
 
     def _score(self, size: int, reads: int) -> None:
         began = time.perf_counter()
@@ -153,7 +166,11 @@ class Service:
         self._report(outcome.reports)
 
     def _decode(self, folder: Path, lines: bytes) -> Batch:
-        return self._decoder.decode(lines, sensor=self._sensors.name(folder))
+        decoder = self._decoder
+        read, bad = decoder.lines, decoder.bad_lines
+        batch = decoder.decode(lines, sensor=self._sensors.name(folder))
+        self._health[folder].note(lines, decoder.lines - read, decoder.bad_lines - bad, len(batch.flows))
+        return batch
 
     def _report(self, incidents: list[Incident]) -> None:
         outputs = self._outputs
@@ -164,9 +181,8 @@ class Service:
 
     def _tick(self) -> None:
         elapsed, self._ticked_at = time.monotonic() - self._ticked_at, time.monotonic()
-        if (stamp := model_watch.stamp(self._config)) != self._model_stamp:
-            self._model_stamp = stamp
-            self._pick_up_model()
+        self._models.on_tick()
+        self._faults.on_tick()
         if not self._recorder.held and (due := self._pipeline.wait(elapsed)):
             self._report(due)
         self._metrics.note_open(self._pipeline.open_counts())
@@ -178,47 +194,28 @@ class Service:
         status = self._faults.summary() or f"{counted(self._decoder.flows, 'flow')} scored"
         systemd.notify("WATCHDOG=1", f"STATUS={status}")
 
-    def _pick_up_model(self) -> None:
-        try:
-            self._use(model_watch.wanted(self._config))
-        except (Failure, OSError) as error:
-            self._keep_model(str(error))
-
-    def _keep_model(self, problem: str) -> None:
-        self._faults.set("model", f"{problem}. Model {self._settings.model.id} stays in service")
-
-    def _use(self, model: Model) -> None:
-        if model.id != self._settings.model.id or self._faults.current["model"]:
-            log.info(f"Model {model.id} is in service")
-        self._settings.model = model
-        self._faults.set("model", "")
-
     def _reload(self) -> None:
         self._wakeup.reload = False
         systemd.notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
         try:
             self._apply(self._load_config())
-        except Failure as error:
-            self._faults.set("config", "")
-            self._faults.set("config", f"Not reloaded; the old settings stay in force: {error}")
+        except (Failure, OSError) as error:
+            self._faults.again("config", f"Not reloaded; the old settings stay in force: {error}")
         systemd.notify("READY=1")
 
     def _apply(self, new: Config) -> None:
         """Everything that can fail comes before the first change."""
         fixed = {key: getattr(self._config, key) for key in NEED_RESTART}
         config = msgspec.structs.replace(new, **fixed)
-        policy, stamp = startup.policy(config), model_watch.stamp(config)
-        model, problem = model_watch.best_usable(config)
-        self._config, self._model_stamp = config, stamp
+        policy = startup.policy(config)
+        self._models.reload(config)
+        self._config = config
         self._settings.sensitivity, self._settings.allow = config.sensitivity, policy.allow
         self._settings.home = policy.home
-        if problem:
-            self._keep_model(problem)
-        else:
-            self._use(model)
         for output in self._outputs:
             output.reload(policy)
         self._recorder.write_to(config.alerts)
         log.info("Reloaded the settings")
+        self._faults.set("loss", "")
         waiting = ", ".join(key for key, value in fixed.items() if getattr(new, key) != value)
         self._faults.set("config", waiting and f"Restart fedids to apply the change to {waiting}")

@@ -11,11 +11,12 @@ from prometheus_client import (
     Metric,
     ProcessCollector,
     disable_created_metrics,
-    start_http_server,
+    make_wsgi_app,
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from fedids.sidecar.base import http_server
 from fedids.sidecar.detect.incident import Incident
 from fedids.sidecar.detect.pipeline import COUNTS, Outcome, Pipeline
 from fedids.sidecar.eve.decoder import Decoder
@@ -64,8 +65,7 @@ class Metrics(Collector):
 
     def serve(self, host: str, port: int) -> int:
         """Returns the port, which the system chooses if `port` is 0."""
-        server, _ = start_http_server(port, host, self.registry)
-        return server.server_port
+        return http_server.serve(host, port, make_wsgi_app(self.registry))
 
     def note_batch(self, outcome: Outcome, decode_seconds: float, verdict_seconds: float) -> None:
         self._decode.observe(decode_seconds)
@@ -99,6 +99,8 @@ class Metrics(Collector):
         yield _total(
             "lost_bytes", "Bytes seen in the log that were gone before being read.", losses.lost_bytes
         )
+        yield _total("lost_files", "Log files gone or damaged before their end was read.", losses.lost_files)
+        yield _total("damaged_state_files", "State files lost to damage.", self._faults.damaged_state_files)
         fault = GaugeMetricFamily("fedids_fault", "1 while this part is failing.", labels=["part"])
         for part, problem in self._faults.current.items():
             fault.add_metric([part], bool(problem))

@@ -6,19 +6,16 @@ import time
 from fedids.sidecar.base.text import counted
 from fedids.sidecar.eve.decoder import MAX_LINE, Decoder
 from fedids.sidecar.eve.follower import Losses
-from fedids.sidecar.eve.wrong_files import why_no_flows
 
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 600
-_FLOWS_DUE_SECONDS = 120  # With stock timeouts, a Suricata that has just started logs a flow within 71 s.
 
 
 class RateLimitedLog:
     def __init__(self, decoder: Decoder, eve: str) -> None:
         self._decoder, self._eve = decoder, eve
         self._said: dict[str, tuple[int, float]] = {}
-        self._flows_due = time.monotonic() + _FLOWS_DUE_SECONDS
 
     def on_tick(self, losses: Losses) -> None:
         decoder = self._decoder
@@ -32,9 +29,6 @@ class RateLimitedLog:
             log.warning(
                 f"{counted(count, 'byte')} of {self._eve} were truncated or deleted before they could be read"
             )
-        if decoder.lines and not decoder.flows and time.monotonic() > self._flows_due:
-            self._flows_due = float("inf")
-            log.warning(why_no_flows(self._eve, decoder))
 
     def _news(self, topic: str, total: int) -> int:
         """How much the total has grown since it was last mentioned, if it is time to mention it again."""

@@ -80,7 +80,7 @@ class Recorder:
         if self._serial != self._checkpoint_serial:
             if self._pending:
                 self._outbox.prepare(self._serial, self._pending)
-            checkpoint.save(self._config.state_dir, self._position(), self._pipeline)
+            checkpoint.save(self._config.state_dir, self._position(self._pending), self._pipeline)
             self._faults.set("state", "")
         self._checkpoint_serial, self._saved_at = self._serial, time.monotonic()
         if self._pending:
@@ -91,14 +91,15 @@ class Recorder:
         # Not tried again before it is next due: it would take the last space that the checkpoint needs.
         self._windows_at, self._windows_flows = time.monotonic(), self._decoder.flows
         if self._serial != self._windows_serial:
-            checkpoint.save_windows(self._config.state_dir, self._position(), self._pipeline)
+            checkpoint.save_windows(self._config.state_dir, self._position([]), self._pipeline)
             self._windows_serial = self._serial
 
-    def _position(self) -> checkpoint.Position:
+    def _position(self, owed: list[bytes]) -> checkpoint.Position:
         return checkpoint.Position(
             serial=self._serial,
             logs=self._sensors.save(),
             refused_logins=self._decoder.logins.waiting,
+            owed=[line.decode() for line in owed],
         )
 
     def _deliver(self) -> None:

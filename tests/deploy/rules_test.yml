@@ -47,6 +47,9 @@ tests:
       - {series: 'fedids_flagged_flows_total{instance="b"}', values: 0x60 0+900x30}
       - {series: 'fedids_fault{instance="a",part="alerts"}', values: 1x90}
       - {series: 'fedids_fault{instance="b",part="alerts"}', values: 0x90}
+      - {series: 'fedids_fault{instance="a",part="loss"}', values: 0x79 1x10}
+      - {series: 'fedids_lost_bytes_total{instance="b"}', values: 0x60 900x30}
+      - {series: 'fedids_lost_bytes_total{instance="d"}', values: 0x60 5000000x30}
       - {series: 'fedids_lines_total{instance="a"}', values: 0+1000x90}
       - {series: 'fedids_bad_lines_total{instance="a"}', values: 0+100x90}
       - {series: 'fedids_lines_total{instance="b"}', values: 0+1000x90}
@@ -63,5 +66,7 @@ tests:
           - {labels: '{alertname="FedidsDisconnected",instance="a"}', value: 1}
           - {labels: '{alertname="FedidsFlagsTooMuch",instance="a"}', value: 1}
           - {labels: '{alertname="FedidsFault",instance="a"}', value: 1}
+          - {labels: '{alertname="FedidsLoss",instance="a"}', value: 1}
+          - {labels: '{alertname="FedidsLoss",instance="d"}', value: 1}
           - {labels: '{alertname="FedidsUnreadableLines",instance="a"}', value: 1}
           - {labels: '{alertname="FedidsSiteQuarantined",site="a"}', value: 1}

@@ -79,9 +79,22 @@ def test_it_runs_as_its_own_user_and_is_rated_safe(host):
 def test_a_bad_configuration_fails_the_reload_and_leaves_the_service_running(host):
     before = unit(host, "MainPID")
     host.shell("echo 'sensitivty = 1' >> /etc/fedids/fedids.toml")
-    outcome = host.shell("systemctl reload fedids || echo refused; sed -i '$d' /etc/fedids/fedids.toml")
+    outcome = host.shell(
+        "systemctl reload fedids || echo refused; sleep 1; sed -i '$d' /etc/fedids/fedids.toml"
+    )
     assert outcome == "refused" and unit(host, "MainPID") == before
-    wait_for(lambda: "sensitivty" in journal(host))
+    wait_for(lambda: "sensitivty" in unit(host, "StatusText"))
+    host.shell("systemctl reload fedids")
+    wait_for(lambda: "Not reloaded" not in unit(host, "StatusText"))
+
+
+def test_a_model_passes_its_trial_inside_the_sandbox(host):
+    host.shell(
+        "cp $(/opt/fedids/bin/python -c 'import fedids.models as m; print(*m.__path__)')/model.onnx /tmp"
+    )
+    host.shell("printf '\\62\\1x' >> /tmp/model.onnx; fedids model install /tmp/model.onnx")  # A doc string.
+    wait_for(lambda: " is in service" in journal(host) or "stays in service" in journal(host))
+    assert "stays in service" not in journal(host)
 
 
 def test_a_frozen_service_is_restarted_by_the_watchdog(host):

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import time
+import urllib.parse
 import urllib.request
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -47,6 +48,8 @@ class Sidecar:
             self.process = subprocess.Popen(command, stderr=stderr, **popen)
         self.wait_to_say("Following")
         self._url = re.search(r"http://\S+", self.said)[0]
+        url = urllib.parse.urlsplit(self._url)
+        self.address = url.hostname, url.port
         return self
 
     def stop(self, how=signal.SIGTERM):

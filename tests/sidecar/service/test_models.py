@@ -9,6 +9,7 @@ from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.model import store
 from fedids.sidecar.model.session import BUNDLED, Model
 from support import records
+from support.flawed_models import flawed
 from support.programs import need_root, run
 from support.sidecar import wait_for
 
@@ -65,6 +66,50 @@ def test_a_start_falls_back_past_a_damaged_installed_model(sidecar, tmp_path):
     store.in_service(sidecar.state_dir).write_bytes(b"")
     assert f"Using {first.id} instead" in sidecar.start().said
     assert "broken" in run("fedids", "model", "list", "--config", sidecar.config).stdout
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_model_that_fails_in_service_gives_way_in_the_same_batch(sidecar, log, tmp_path, pinned):
+    good, bad = variant(tmp_path, 1), flawed(tmp_path, "fails on 200 rows")
+    good_id, bad_id = Model(good).id, Model(bad).id
+    log.write(b"")
+    if pinned:
+        sidecar.start("--model", good)
+        bad.replace(good)
+        wait_for(lambda: in_service(sidecar) == bad_id)
+    else:
+        for path in (good, bad):
+            store.install(path, sidecar.state_dir)
+        assert in_service(sidecar.start()) == bad_id
+    log.write(records.lines(records.scan(ports=200)))
+    assert sidecar.wait_for_alerts(1)[0]["fedids"]["model"] == in_service(sidecar) == good_id
+    assert (sidecar.metric("fedids_fault", part="model"), sidecar.metric("fedids_flows_total")) == (1, 200)
+    assert f"Model {bad_id} failed" in sidecar.said
+
+
+@pytest.mark.parametrize(
+    ("flaw", "cause"),
+    [
+        ("NaN", "it gives NaN"),
+        ("two rows", "Reshape"),
+        ("one answer", "its output has the shape"),
+        ("1 GB", "limit of 100 MB of memory"),
+        ("endless", "no answer within 5 s"),
+        ("outside file", "other files"),
+    ],
+)
+def test_an_unfit_model_is_not_installed(tmp_path, monkeypatch, flaw, cause):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match=cause):
+        store.install(flawed(tmp_path, flaw), tmp_path)
+    assert store.in_service(tmp_path) == BUNDLED
+
+
+@pytest.mark.parametrize(("flaw", "cause"), [("NaN", "it gives NaN"), ("outside file", "other files")])
+@pytest.mark.parametrize("command", ["scan --sample", "run --check --state-dir state"])
+def test_an_unfit_model_is_refused_as_an_option(tmp_path, command, flaw, cause):
+    done = run("fedids", *command.split(), "--model", flawed(tmp_path, flaw), cwd=tmp_path)
+    assert (done.returncode, cause in done.stderr, done.stdout) == (2, True, "")
 
 
 def test_a_broken_file_is_not_installed(tmp_path):

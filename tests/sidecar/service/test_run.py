@@ -2,11 +2,12 @@
 
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
 import zipfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_a_crash_costs_the_windows_nothing(sidecar, log):
             assert np.array_equal(saved[f"flows/{name}"], array), name
 
 
-def test_a_crash_right_after_the_first_start_keeps_the_place(sidecar, log):
+def test_a_crash_right_after_the_first_start_keeps_the_position(sidecar, log):
     log.write(b"")
     sidecar.start().stop(signal.SIGKILL)
     log.write(scan_by(1))
@@ -172,9 +173,8 @@ def test_metrics_account_for_every_line_and_name_no_address(sidecar, log):
     sidecar.wait_to_say("Skipped 1 unreadable line")
     assert sidecar.metric("fedids_lines_total") == 403
     assert sidecar.metric("fedids_bad_lines_total") == 2
-    assert (
-        sidecar.metric("fedids_alerts_total") == sidecar.metric("fedids_incidents_total", family="probe") == 2
-    )
+    assert sidecar.metric("fedids_incidents_total", family="probe") == 2
+    wait_for(lambda: sidecar.metric("fedids_alerts_total") == len(sidecar.records()))
     assert (
         sidecar.metric("fedids_feature_seconds_count") == sidecar.metric("fedids_inference_seconds_count") > 0
     )
@@ -183,7 +183,7 @@ def test_metrics_account_for_every_line_and_name_no_address(sidecar, log):
     subprocess.run([need("promtool"), "check", "metrics"], input=sidecar.page().encode(), check=True)
 
 
-def test_an_unwritable_alert_file_holds_the_place_even_across_a_crash(sidecar, log):
+def test_an_unwritable_alert_file_holds_the_position_even_across_a_crash(sidecar, log):
     sidecar.alert_file.symlink_to("/dev/full")
     sidecar.start()
     log.write(scan_by(1))
@@ -234,6 +234,53 @@ def test_a_reload_applies_good_settings_and_keeps_the_old_ones_over_bad(sidecar,
     assert attackers(sidecar.wait_for_alerts(1)) == ["10.0.0.2"]
     assert sidecar.metric("fedids_allowed_flows_total") > 100
     assert sidecar.metric("fedids_fault", part="config") == 1
+    sidecar.configure()
+    sidecar.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: sidecar.metric("fedids_fault") == 0)
+
+
+def test_a_log_lost_during_a_stop_is_a_fault_until_a_reload(sidecar, log):
+    log.write(scan_by(1))
+    sidecar.start().stop()
+    log.truncate()
+    sidecar.start().wait_to_say("before it was read to its end")
+    assert sidecar.metric("fedids_fault", part="loss") == sidecar.metric("fedids_lost_files_total") == 1
+    sidecar.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: sidecar.metric("fedids_fault") == 0)
+
+
+def test_an_unreadable_log_is_a_fault_until_it_is_readable(sidecar, log):
+    log.write(b"")
+    sidecar.start()
+    log.write(b"no record\n" * 50)
+    wait_for(lambda: sidecar.metric("fedids_fault", part="log") == 1)
+    log.write(scan_by(1))
+    wait_for(lambda: sidecar.metric("fedids_fault") == 0)
+
+
+def test_an_emptied_outbox_loses_no_alert(sidecar, log):
+    sidecar.alert_file.symlink_to("/dev/full")
+    sidecar.start()
+    log.write(scan_by(1))
+    wait_for(lambda: sidecar.metric("fedids_alerts_total"))
+    sidecar.stop()
+    (sidecar.state_dir / "outbox.json").write_bytes(b"")
+    sidecar.alert_file.unlink()
+    sidecar.start().stop()
+    sidecar.start().stop()
+    assert attackers(sidecar.alerts()) == ["10.0.0.1"]
+
+
+def test_idle_clients_of_the_metrics_port_stop_neither_alerts_nor_scrapes(sidecar, log):
+    sidecar.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100)))
+    with ExitStack() as clients:
+        for _ in range(300):
+            clients.enter_context(socket.create_connection(sidecar.address, 30)).sendall(b"GET /met")
+        log.write(scan_by(1))
+        sidecar.wait_for_alerts(1)
+        sidecar.wait_for_flows(200)
+        assert len(os.listdir(f"/proc/{sidecar.process.pid}/task")) < 50
+    assert "Traceback" not in sidecar.said
 
 
 def test_systemd_hears_of_readiness_life_reload_and_stop(sidecar):
@@ -274,7 +321,7 @@ def test_damaged_state_is_set_aside_and_newer_state_is_refused(sidecar):
     assert (refused.returncode, "format 99 is newer" in refused.stderr) == (2, True)
 
 
-def test_unusable_windows_and_incidents_do_not_cost_the_place(sidecar, log):
+def test_unusable_windows_and_incidents_do_not_cost_the_position(sidecar, log):
     sidecar.start().stop()
     (sidecar.state_dir / "windows.npz").write_bytes(b"")
     checkpoint = sidecar.state_dir / "checkpoint.npz"
@@ -283,6 +330,8 @@ def test_unusable_windows_and_incidents_do_not_cost_the_place(sidecar, log):
     with zipfile.ZipFile(checkpoint, "w") as archive:
         archive.writestr("position.json", position)
     log.write(scan_by(1))
-    assert "keeping only the place" in sidecar.start().said
+    assert "keeping only the position" in sidecar.start().said
     assert "Cannot use the saved windows" in sidecar.said
+    assert sidecar.metric("fedids_damaged_state_files_total") == 2
+    assert sidecar.metric("fedids_fault", part="loss") == 1
     sidecar.wait_for_alerts(1)

@@ -1,0 +1,25 @@
+"""A model that, if it fails in service, gives way to the one before it in the middle of the batch."""
+
+from collections.abc import Callable
+
+from fedids.sidecar.features.schema import Matrix
+from fedids.sidecar.model.session import Model, UnusableModel
+
+
+class ModelWithFallback(Model):
+    """`id` and `info` are those of the model that gave the last scores, so read them after `score`."""
+
+    def __init__(self, model: Model, replace: Callable[[UnusableModel], Model]) -> None:
+        """`replace` gives the model to go on with, or raises the error if there is none."""
+        self._replace = replace
+        self.use(model)
+
+    def use(self, model: Model) -> None:
+        self.current, self.path, self.id, self.info = model, model.path, model.id, model.info
+
+    def score(self, vector: Matrix, context: Matrix) -> Matrix:
+        while True:
+            try:
+                return self.current.score(vector, context)
+            except UnusableModel as error:
+                self.use(self._replace(error))

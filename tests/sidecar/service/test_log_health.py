@@ -1,0 +1,103 @@
+import json
+import os
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from fedids.sidecar.eve.follower import Follower
+from fedids.sidecar.eve.rotation import Folder
+from fedids.sidecar.service import log_health
+from support import records
+
+FLOWS = records.lines(records.browsing(count=5))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(log_health, "time", clock)
+    return clock
+
+
+@pytest.fixture
+def follower(tmp_path):
+    return Follower(Folder(tmp_path, ["eve.json"]))
+
+
+@pytest.fixture
+def health(follower, clock):
+    return log_health.LogHealth(follower)
+
+
+def record(second, kind, **more):
+    return {"timestamp": records.eve_time(second), "event_type": kind, **more}
+
+
+def stats(second, flows):
+    return record(second, "stats", stats={"flow": {"memcap": 0, "total": flows, "tcp": flows, "udp": 0}})
+
+
+def first_fault(health, clock, make, seconds=4000):
+    for clock.now in range(seconds):
+        if made := make(clock.now):
+            health.note(records.lines([made]), 1, 0, 0)
+        if health.problem():
+            return clock.now
+    return None
+
+
+@pytest.mark.parametrize(
+    ("make", "second"),
+    [
+        (lambda s: record(s, "alert", flow_id=s, proto="TCP"), 119),
+        (lambda s: {"log": json.dumps(record(s, "tls", flow_id=s, proto="TCP"))}, 119),
+        (lambda s: record(s, "dns", flow_id=s, proto="UDP"), 724),
+        (lambda s: s % 300 == 0 and record(s, "alert", flow_id=s, proto="TCP"), 2100),
+        (lambda s: s % 8 == 0 and stats(s, 10 * s), 112),
+        # A quiet network, and one long connection.
+        (lambda s: s % 8 == 0 and stats(s, 500), None),
+        (lambda s: record(s, "smb", flow_id=7, proto="TCP"), None),
+    ],
+)
+def test_flow_records_are_missed_only_once_stock_timeouts_would_have_given_some(health, clock, make, second):
+    health.note(FLOWS, 5, 0, 5)
+    assert first_fault(health, clock, make) == second
+    health.note(FLOWS, 5, 0, 5)
+    assert not health.problem()
+
+
+def test_a_backlog_without_flows_is_judged_by_its_own_clock(health):
+    health.note(records.lines(record(s, "http", flow_id=s, proto="TCP") for s in range(200)), 200, 0, 0)
+    assert "no flow records" in health.problem()
+
+
+@pytest.mark.parametrize(
+    ("lines", "bad", "at_once", "later"),
+    [(100, 95, True, True), (100, 30, False, False), (4, 4, False, True), (1, 1, False, False)],
+)
+def test_unreadable_lines(health, clock, lines, bad, at_once, later):
+    health.note(b"junk\n" * bad + FLOWS, lines, bad, lines - bad)
+    assert ("unreadable" in health.problem()) == at_once
+    clock.now += 60
+    assert ("unreadable" in health.problem()) == later
+
+
+@pytest.mark.parametrize(
+    ("age", "text", "stale"),
+    [(90, FLOWS, True), (5, FLOWS, False), (90, records.lines([stats(0, 0)]), False)],
+    ids=["stale", "both written", "another output"],
+)
+def test_a_log_is_stale_if_flows_go_to_a_file_beside_it(health, follower, log, age, text, stale):
+    def problem():
+        follower.look()
+        return health.problem()
+
+    log.write(records.lines(records.scan(ports=3)))
+    os.utime(log.path, (0, time.time() - age))
+    (sibling := log.path.with_name("eve.1.json")).write_bytes(text)
+    assert not problem() and not problem()
+    sibling.write_bytes(text * 2)
+    assert ("eve.1.json beside it" in problem()) == bool(problem()) == stale
+    log.write(FLOWS)
+    assert not problem()
