@@ -13,7 +13,7 @@ from fedids.training.learning.scores import FAMILY_OF
 from fedids.training.report.experiment import Experiment
 from fedids.training.report.report import Breakdown
 from fedids.training.simulation.evaluation import Examiner
-from fedids.training.simulation.rounds import play
+from fedids.training.simulation.rounds import simulate_rounds
 from fedids.training.simulation.split import SKEW, hold_out, split
 
 ALL_COLUMNS = Architecture(context=(), classes=KDD_ARCHITECTURE.classes, all_columns=True)
@@ -128,7 +128,7 @@ def newcomer(bench: Bench) -> None:
         running = coordinator(seed, rounds=100, **changes)
         curve = [
             breakdown(KDD_ARCHITECTURE, running.state.weights, held).families["dos"].f1
-            for finished in play(running, data, Experiment(joins={"newcomer": 61}))
+            for finished in simulate_rounds(running, data, Experiment(joins={"newcomer": 61}))
             if finished.number >= 60
         ]
         return curve[0] - min(curve[1:]), curve[0] - curve[-1]

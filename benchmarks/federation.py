@@ -26,7 +26,7 @@ WARM_UP, ROUNDS, IDLE_SECONDS = 5, 40, 20
 
 
 def local_training(federation, name):
-    """CPU seconds of one site's turn, with no connection, and the size of its answer."""
+    """CPU seconds of one site's round, with no connection, and the size of its answer."""
     site, model = Participant(federation.root / name, name, install=False), model_after(federation.folder, 0)
     site.answer(pack(wire.Hello(compatibility_hash(), 1)))
     site.work()
@@ -67,7 +67,7 @@ def measure(count, root):
         first, last = at_round(federation, WARM_UP), at_round(federation, WARM_UP + ROUNDS)
         rounds, wall, coordinator_cpu, site_cpu = (b - a for a, b in zip(first, last, strict=True))
         load = os.getloadavg()[0]
-        federation.wait_for(lambda: len(federation.progress.judgements()) == count, "the verdicts")
+        federation.wait_for(lambda: len(federation.progress.verdicts()) == count, "the verdicts")
         before = clocks(federation)
         time.sleep(IDLE_SECONDS)
         idle, *resting = (b - a for a, b in zip(before, clocks(federation), strict=True))
@@ -77,7 +77,9 @@ def measure(count, root):
         "one site's local training": f"{local:.2f} s",
         "a round beyond that": f"{wall / rounds - local:.2f} s",
         "CPU a round: coordinator, each site": f"{coordinator_cpu / rounds:.2f} s, {site_cpu / rounds:.2f} s",
-        "CPU between trainings: coordinator, each site": ", ".join(f"{cpu / idle:.1%}" for cpu in resting),
+        "CPU between training runs: coordinator, each site": ", ".join(
+            f"{cpu / idle:.1%}" for cpu in resting
+        ),
         "peak memory: coordinator, largest site": f"{coordinator:.0f} MB, {max(sites):.0f} MB",
         "an update": f"{size / 1000:.0f} kB",
         "the machine's load average": f"{load:.1f}",

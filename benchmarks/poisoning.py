@@ -15,7 +15,7 @@ from fedids.training.report.experiment import Attack, Experiment
 from fedids.training.report.report import Detection
 from fedids.training.simulation.attacks import choose_attackers
 from fedids.training.simulation.evaluation import Examiner
-from fedids.training.simulation.rounds import play
+from fedids.training.simulation.rounds import simulate_rounds
 from fedids.training.simulation.split import SKEW, split
 
 SEEDS_BY_SITES = {3: 5, 5: 5, 10: 5, 20: 5}
@@ -98,7 +98,7 @@ def honest_sites(bench: Bench, manner: str, count: int, seed: int):
 def false_removals(bench: Bench, sites, seed: int) -> Counter:
     """Until somebody is removed, both detectors see the same rounds, so one run serves both."""
     running, alarmed = coordinator(seed), False
-    for finished in play(running, bench.data(sites), Experiment()):
+    for finished in simulate_rounds(running, bench.data(sites), Experiment()):
         if finished.removals:
             alarmed = bool(federate(bench.data(sites), seed, detector="fldetector-paper").quarantined)
             break

@@ -17,7 +17,7 @@ from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import Settings, State
 from fedids.training.report.experiment import Experiment
 from fedids.training.simulation.data import Data
-from fedids.training.simulation.rounds import play
+from fedids.training.simulation.rounds import simulate_rounds
 
 FIRST_SEED = 1000  # The detector's limits and the recipe were chosen on seeds below 100.
 
@@ -47,7 +47,7 @@ def coordinator(seed: int, **changes) -> Coordinator:
 
 def federate(data: Data, seed: int, experiment: Experiment | None = None, **changes) -> State:
     running = coordinator(seed, **changes)
-    for _ in play(running, data, experiment or Experiment()):
+    for _ in simulate_rounds(running, data, experiment or Experiment()):
         pass
     return running.state
 

@@ -15,6 +15,7 @@ import sys
 import urllib.request
 import zlib
 
+from fedids.training.federation import roster
 from fedids.training.federation.progress import read_progress
 from support.programs import BIN, run
 from support.sidecar import wait_for
@@ -33,6 +34,15 @@ class Federation:
         self.processes = {}
         invitation = self.order("init", "--host", "localhost", "--port", self.port, *init_options)
         self.fingerprint = invitation.split()[-1]
+
+    @classmethod
+    def existing(cls, root):
+        """One whose folders are already in `root`."""
+        federation = cls.__new__(cls)
+        federation.root, federation.folder, federation.processes = root, root / "coordinator", {}
+        members = roster.load(federation.folder)
+        federation.port, federation.fingerprint = members.port, members.fingerprint
+        return federation
 
     def __enter__(self):
         return self
@@ -91,7 +101,7 @@ class Federation:
         self.start("train", "train", "--rounds", rounds, "--dir", self.folder)
         with self.processes.pop("train") as train:
             try:
-                self.wait_for(lambda: train.poll() is not None, "the training")
+                self.wait_for(lambda: train.poll() is not None, "the training run")
             finally:
                 train.kill()
         assert train.returncode == 0, self.said("train")

@@ -9,7 +9,7 @@ from fedids.training.learning.reference_set import reference_set_for
 from fedids.training.learning.state import Settings, State
 from fedids.training.report.experiment import Experiment
 from fedids.training.simulation.data import Data
-from fedids.training.simulation.rounds import play
+from fedids.training.simulation.rounds import simulate_rounds
 from fedids.training.simulation.split import split
 from fedids.training.synthetic.samples import reference_rows
 
@@ -29,7 +29,7 @@ def coordinator(**changes):
 
 
 def rounds(running, members, **experiment):
-    return play(running, Data("", members, "", traffic()), Experiment(**experiment))
+    return simulate_rounds(running, Data("", members, "", traffic()), Experiment(**experiment))
 
 
 def federate(members, experiment=None, **changes):

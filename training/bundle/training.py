@@ -13,8 +13,10 @@ from fedids.training.bundle import training_data
 from fedids.training.bundle.training_data import Effort
 from fedids.training.data.rows import Rows
 from fedids.training.learning.coordinator import Coordinator
-from fedids.training.learning.local import Recipe, Site, train
+from fedids.training.learning.local import Recipe, Site
+from fedids.training.learning.local_sites import LocalSites
 from fedids.training.learning.network import Architecture, Weights, initial_weights, probabilities
+from fedids.training.learning.scheduling import run_rounds
 from fedids.training.learning.state import Settings, State
 from fedids.training.synthetic.random_generator import RandomGenerator
 from fedids.training.synthetic.samples import reference_rows
@@ -81,8 +83,7 @@ def federate(
         )
         sites.append(Site.prepare(name, Rows.join([rows, dealt]), architecture, recipe, sample_weights))
     with progress_bar("Training", rounds, "round") as advance:
-        while not coordinator.finished:
-            coordinator.finish(train(coordinator.plan(own), sites))
+        for _ in run_rounds(coordinator, LocalSites(settings, {site.name: site for site in sites})):
             advance(1)
     return coordinator.state.weights
 

@@ -36,7 +36,7 @@ def main(args: argparse.Namespace) -> None:
         from fedids.training.learning.onnx_file import read_model
 
         read_model(content)
-    made = enrolment.found(args.dir, args.host, args.port, args.seed, content)
+    made = enrolment.create(args.dir, args.host, args.port, args.seed, content)
     log.info(f"Made a federation in {args.dir}. Start it with `fedids-train serve`.")
     log.info("Give each site this command, by a way that it can trust:")
     print(f"fedids-train enrol NAME --federation {made.fingerprint}")

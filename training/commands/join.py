@@ -1,7 +1,7 @@
 """Take part in a federation, until stopped.
 
-Before each training, the site reads its logs and labels again (see `fedids-train dataset`). It tests each
-finished model against the one in service, and installs it only if it is no worse.
+Before each training run, the site reads its logs and labels again (see `fedids-train dataset`). It tests
+each finished model against the one in service, and installs it only if it is no worse.
 
 example:
   fedids-train join lab.signed.zip
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     enrolment.identity(args.dir)
-    with folders.occupying(args.dir, "join"):
+    with folders.running_in(args.dir, "join"):
         site = enrolment.take_approval(args.dir, args.approval)
 
         from fedids.training.federation.joining import take_part

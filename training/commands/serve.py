@@ -30,7 +30,13 @@ def _duration(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--every", type=_duration, metavar="TIME", help="also train this often, such as 12h or 7d")
-    add("--patience", type=_duration, default="60s", metavar="TIME", help="with a late site (default: 60s)")
+    add(
+        "--patience",
+        type=_duration,
+        default="60s",
+        metavar="TIME",
+        help="how long to wait for a late site (default: 60s)",
+    )
     add(
         "--metrics",
         default="127.0.0.1:9465",
@@ -46,16 +52,16 @@ def main(args: argparse.Namespace) -> None:
         address = parse_listener(args.metrics)
     except ValueError as error:
         raise InputError(f"--metrics: {error}") from error
-    with folders.occupying(args.dir, "serve"):
+    with folders.running_in(args.dir, "serve"):
         from fedids.training.federation import monitor
         from fedids.training.federation.connections import Connections
         from fedids.training.federation.scheduler import Scheduler
         from fedids.training.federation.server import serving
 
         with serving(args.dir, members.port, lambda: roster.load(args.dir).admitted) as server:
-            scheduler = Scheduler(args.dir, Connections(server, args.patience), args.patience, args.every)
+            scheduler = Scheduler(args.dir, Connections(server, args.patience), args.every)
             if address:
-                port = monitor.start(scheduler.journal, *address)
+                port = monitor.start(scheduler.tracker, *address)
                 where = listener_text(address[0], port)
                 log.info(f"The live page is at http://{where}/ and the metrics at /metrics.")
             log.info(f"Listening for sites at {members.host}:{members.port}.")

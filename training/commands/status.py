@@ -25,7 +25,7 @@ def main(args: argparse.Namespace) -> None:
     for folder in places:
         for marker, view in ((roster.FILE, _coordinator), (enrolment.SITE_FILE, _site)):
             if (folder / marker).exists():
-                running = folders.is_occupied(folder)
+                running = folders.is_running(folder)
                 text, record = view(folder, running)
                 facts = {"running": running, **folders.format_of(type(record)).to_document(record)}
                 print(msgspec.json.encode(facts).decode() if args.json else text)
@@ -45,6 +45,6 @@ def _site(folder: Path, running: bool) -> tuple[str, folders.Record]:
     lines = [f"Site {site.name}. {contact}"]
     if status.problem:
         lines.append(f"It could not take part: {status.problem}")
-    if judgement := status.judgement:
-        lines += [verdict_line("It", judgement), *status.notes]
+    if verdict := status.verdict:
+        lines += [verdict_line("It", verdict), *status.notes]
     return "\n".join(map(printable, lines)), status

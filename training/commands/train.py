@@ -1,17 +1,17 @@
 """Have the running coordinator train now, and wait for what the sites make of the new model.
 
-If a training is already under way, this follows that one. Ctrl-C ends only the waiting.
+If a training run is already under way, this follows that one. Ctrl-C ends only the waiting.
 """
 
 import argparse
 import logging
 import time
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
-from tqdm import tqdm
-
 from fedids.sidecar.base.errors import Failure, InputError
+from fedids.sidecar.base.progress import progress_bar
 from fedids.training.data import folders
 from fedids.training.federation import roster
 from fedids.training.federation.progress import Progress, ordering, read_progress
@@ -25,7 +25,7 @@ _QUIET_SECONDS = 10  # A shorter wait for sites is not worth a message.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--rounds", type=int, metavar="N", help="the length of this training")
+    parser.add_argument("--rounds", type=int, metavar="N", help="the length of this training run")
     parser.add_argument("--no-wait", action="store_true", help="only give the order")
     folders.add_coordinator_option(parser)
 
@@ -51,7 +51,7 @@ def main(args: argparse.Namespace) -> None:
 def _watch(folder: Path) -> Iterator[Progress]:
     last_seen = time.monotonic()
     while time.monotonic() - last_seen < _START_SECONDS:
-        if folders.is_occupied(folder):
+        if folders.is_running(folder):
             last_seen = time.monotonic()
             yield read_progress(folder)
         time.sleep(0.2)
@@ -59,17 +59,17 @@ def _watch(folder: Path) -> Iterator[Progress]:
 
 
 def _await_rounds(folder: Path, number: int) -> None:
+    unfinished = takewhile(lambda p: (p.training, not p.active) < (number, True), _watch(folder))
+    under_way = (progress for progress in unfinished if progress.active)
+    if not (shown := next(under_way, None)):
+        return
     waiting, due = "", 0.0
-    with tqdm(desc=f"Training {number}", unit="round", leave=False, disable=None) as bar:
-        for progress in _watch(folder):
-            if (progress.training, not progress.active) >= (number, True):
-                return
+    with progress_bar(f"Training {number}", shown.rounds, "round", shown.rounds - shown.remaining) as advance:
+        for progress in under_way:
             if progress.waiting != waiting:
                 waiting, due = progress.waiting, time.monotonic() + _QUIET_SECONDS
             if waiting and due and time.monotonic() > due:
-                bar.clear()
                 log.info(f"Waiting for {waiting}.")
                 due = 0.0
-            if progress.active:
-                bar.total, bar.n = progress.rounds, progress.rounds - progress.remaining
-                bar.refresh()
+            advance(shown.remaining - progress.remaining)
+            shown = progress

@@ -61,17 +61,17 @@ def write(path: Path, record: Record) -> None:
 
 
 @contextmanager
-def occupying(folder: Path, command: str) -> Iterator[None]:
+def running_in(folder: Path, command: str) -> Iterator[None]:
     """Be the one long-running command of a folder."""
     with ExitStack() as held:
-        with locked(folder):  # Or `is_occupied`, which holds the lock for a moment, would turn us away.
+        with locked(folder):  # Or `is_running`, which holds the lock for a moment, would turn us away.
             (folder / _LOCK).touch()
             busy = Failure(f"`fedids-train {command}` is already running in {folder}")
             held.enter_context(locked(folder / _LOCK, busy))
         yield
 
 
-def is_occupied(folder: Path) -> bool:
+def is_running(folder: Path) -> bool:
     try:
         with locked(folder), locked(folder / _LOCK, Failure()):
             return False

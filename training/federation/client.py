@@ -5,23 +5,17 @@ import logging
 import socket
 import ssl
 import time
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from nvflare.apis.shareable import Shareable
-from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
-from nvflare.private.fed import authenticator
-from nvflare.private.fed.app.client import client_train
 
-from fedids.training.federation import engine, gate
+from fedids.training.federation import engine, gate, internals
 from fedids.training.federation.enrolment import Identity
 from fedids.training.federation.kit import kit_folder
 
 log = logging.getLogger(__name__)
-
-_HEARTBEAT_SECONDS = 2  # A restarted coordinator learns of a site by its next heartbeat.
 
 
 class Client:
@@ -29,16 +23,16 @@ class Client:
         self._answer = answer
         self.is_running: Callable[[], bool] = lambda: False
         self.last_asked: float | None = None
-        self.turned_away = False
+        self.is_revoked = False
 
-    def prepare(self, started: Any) -> None:
-        engine.guard(started, gate.site_objection)
-        started.get_cell().core_cell.add_incoming_filter("*", "*", self._overhear)
-        started.register_aux_message_handler(gate.TOPIC, self._handle)
+    def prepare(self, started: engine.Running) -> None:
+        started.cell.guard(gate.site_rejection)
+        started.cell.on_error(self._note_error)
+        started.engine.register_aux_message_handler(gate.TOPIC, self._handle)
 
-    def _overhear(self, message: Any) -> None:
-        if message.get_header(MessageHeaderKey.ERROR) == gate.NOT_A_MEMBER:
-            self.turned_away = True
+    def _note_error(self, error: str) -> None:
+        if error == gate.NOT_A_MEMBER:
+            self.is_revoked = True
 
     def _handle(self, topic: str, request: Any, fl_ctx: Any) -> Any:
         self.last_asked = time.monotonic()
@@ -51,12 +45,8 @@ class Client:
 
 @contextlib.contextmanager
 def connecting(folder: Path, site: Identity, answer: Callable[[bytes], bytes]) -> Iterator[Client]:
-    # NVFlare would look up this machine's own address, and tell the coordinator.
-    authenticator._get_client_ip = lambda: "withheld"
-    client = Client(answer)
-    settings = [f"uid={site.name}", f"heart_beat_interval={_HEARTBEAT_SECONDS}"]
-    arguments = Namespace(fed_client="fed_client.json", local_rank=0, set=settings)
-    with engine.running(folder, client_train.main, arguments, client.prepare) as running:
+    client, kit = Client(answer), kit_folder(folder)
+    with engine.running(kit, internals.client_main(kit, site.name), client.prepare) as running:
         client.is_running = running.thread.is_alive
         yield client
 
@@ -74,4 +64,4 @@ def diagnose(folder: Path, site: Identity) -> str:
         return f"what answers there is not this federation's coordinator ({error.verify_message})"
     except OSError as error:
         return error.strerror or "no answer; is the port open in the firewall?"
-    return "it answers, but has not taken this site in yet"
+    return "it answers, but has not registered this site yet"

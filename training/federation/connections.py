@@ -13,13 +13,15 @@ from msgspec.structs import replace
 from fedids.training.federation import wire
 from fedids.training.federation.compatibility import compatibility_hash
 from fedids.training.learning.local import Plan, Update
+from fedids.training.learning.scheduling import Sites
 from fedids.training.learning.state import pack
 
 log = logging.getLogger(__name__)
 
 HELLO_SECONDS = 1.0
 # A site that fails a round sits out ten times the patience, so it costs the others a tenth at most.
-REST_FACTOR = 10
+SIT_OUT_FACTOR = 10
+READING_PATIENCE = 30 * 60  # Seconds that a training run waits at its start for a site that reads its logs.
 
 
 class Transport(Protocol):
@@ -31,38 +33,42 @@ class Transport(Protocol):
 @dataclass
 class Peer:
     status: wire.Status | None = None
-    rests_until: float = 0.0
+    sits_out_until: float = 0.0
     dropped: threading.Event = field(default_factory=threading.Event)
 
     @property
-    def is_resting(self) -> bool:
-        return time.monotonic() < self.rests_until
+    def is_sitting_out(self) -> bool:
+        return time.monotonic() < self.sits_out_until
 
 
-class Connections:
+class Connections(Sites):
     def __init__(self, transport: Transport, patience: float) -> None:
         self._transport, self._patience = transport, patience
         self._hash = compatibility_hash()
         self.peers: dict[str, Peer] = {}
         self._training: int | None = None
-        self._offer: wire.CandidateModel | None = None
+        self._announced: float | None = None  # Until the first round after that.
+        self._candidate: wire.CandidateModel | None = None
 
     def follow(self, sites: Collection[str]) -> None:
-        """Keep in touch with these sites and no others, each in a thread of its own."""
+        """Poll these sites and no others, each in a thread of its own."""
         for name in self.peers.keys() - sites:
             self.peers.pop(name).dropped.set()
         for name in set(sites) - self.peers.keys():
             self.peers[name] = Peer()
-            threading.Thread(target=self._keep_in_touch, args=(name, self.peers[name]), daemon=True).start()
+            threading.Thread(target=self._poll, args=(name, self.peers[name]), daemon=True).start()
 
     def announce(self, training: int) -> None:
-        self._training, self._offer = training, None
+        self._training, self._candidate, self._announced = training, None, time.monotonic()
         for peer in self.peers.values():
-            peer.rests_until = 0.0
+            peer.sits_out_until = 0.0
 
-    def offer(self, model: wire.CandidateModel) -> None:
+    def send_candidate(self, model: wire.CandidateModel) -> None:
         """Every site gets it, now or whenever it next connects."""
-        self._training, self._offer = None, model
+        self._training, self._candidate = None, model
+
+    def members(self) -> Collection[str]:
+        return self.peers.keys()
 
     def ready(self) -> set[str]:
         return {
@@ -70,19 +76,32 @@ class Connections:
             for name, peer in self.peers.items()
             if (status := peer.status)
             and (status.condition, status.training) == ("ready", self._training)
-            and not peer.is_resting
+            and not peer.is_sitting_out
         }
+
+    def is_awaited(self, site: str) -> bool:
+        """Rounds are so quick that without a wait at the start, the first sites would train alone."""
+        if self._announced is None:
+            return False
+        limit = self._patience
+        if status := self.peers[site].status:
+            if status.condition == "on another version":
+                return False
+            if status.training == self._training:
+                limit = {"reading its logs": READING_PATIENCE, "without data": 0}.get(status.condition, limit)
+        return time.monotonic() - self._announced < limit
 
     def collect(self, plan: Plan) -> dict[str, Update]:
         """The updates that come in time. A site that dies is not waited for."""
+        self._announced = None
         request = pack(wire.TrainRequest(plan.architecture, plan.weights, plan.seed, plan.step, plan.elapsed))
         with ThreadPoolExecutor(len(plan.sites)) as threads:
             updates = list(threads.map(lambda name: self._train_once(name, request), plan.sites))
         return {name: update for name, update in zip(plan.sites, updates, strict=True) if update}
 
-    def rest(self, name: str, why: str) -> None:
-        seconds = REST_FACTOR * self._patience
-        self.peers[name].rests_until = time.monotonic() + seconds
+    def sit_out(self, name: str, why: str) -> None:
+        seconds = SIT_OUT_FACTOR * self._patience
+        self.peers[name].sits_out_until = time.monotonic() + seconds
         log.warning(f"{name} sits out for {seconds:g} s, or until it reconnects: {why}.")
 
     def _train_once(self, name: str, request: bytes) -> Update | None:
@@ -92,21 +111,21 @@ class Connections:
         if isinstance(answer, wire.Result):
             return answer.update
         if self._transport.is_connected(name):
-            self.rest(name, f"after {time.monotonic() - asked:.0f} s, it had sent no update")
+            self.sit_out(name, f"after {time.monotonic() - asked:.0f} s, it had sent no update")
         else:
             self.peers[name].status = None
         return None
 
-    def _keep_in_touch(self, name: str, peer: Peer) -> None:
+    def _poll(self, name: str, peer: Peer) -> None:
         while not peer.dropped.is_set():
             if self._transport.is_connected(name):
                 peer.status = status = self._greet(name, wire.Hello(self._hash, self._training))
-                offer = self._offer
-                fits = status and status.condition != "on another version"
-                if offer and status and fits and status.offered != offer.mark:
-                    peer.status = self._greet(name, offer)
+                candidate = self._candidate
+                is_compatible = status and status.condition != "on another version"
+                if candidate and status and is_compatible and status.candidate_id != candidate.id:
+                    peer.status = self._greet(name, candidate)
             else:
-                peer.status, peer.rests_until = None, 0.0
+                peer.status, peer.sits_out_until = None, 0.0
             peer.dropped.wait(HELLO_SECONDS)
 
     def _greet(self, name: str, request: wire.Request) -> wire.Status | None:
@@ -120,5 +139,5 @@ class Connections:
         answer = wire.read_answer(content) if content else None
         if not isinstance(answer, wire.Status):
             return None
-        offer = self._offer
-        return answer if offer and answer.offered == offer.mark else replace(answer, judgement=None)
+        candidate = self._candidate
+        return answer if candidate and answer.candidate_id == candidate.id else replace(answer, verdict=None)

@@ -4,8 +4,8 @@ import contextlib
 import logging
 import os
 import queue
+import shutil
 import threading
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,17 +13,15 @@ from typing import Any, NamedTuple
 import msgspec
 from nvflare.apis.event_type import EventType
 from nvflare.apis.fl_component import FLComponent
-from nvflare.fuel.f3.cellnet.core_cell import CoreCell
-from nvflare.fuel.f3.cellnet.defs import ReturnCode
-from nvflare.fuel.f3.cellnet.utils import make_reply
 
 from fedids.sidecar.base.errors import Failure
-from fedids.training.federation.gate import is_request
-from fedids.training.federation.kit import PROJECT, kit_folder
+from fedids.training.federation import internals
+from fedids.training.federation.kit import PROJECT
 from fedids.training.federation.roster import MAX_SITES
 
 LOG = "transport.log"
 MAX_MESSAGE_BYTES = 16 << 20
+_JOB_LISTENER = "job-listener"  # A folder in the kit.
 
 _started: "queue.SimpleQueue[Any]" = queue.SimpleQueue()
 _prepared = threading.Event()
@@ -40,56 +38,46 @@ class Hook(FLComponent):  # type: ignore[misc]
 
 class Running(NamedTuple):
     engine: Any
+    cell: internals.Cell
     thread: threading.Thread
 
 
 @contextlib.contextmanager
 def running(
-    folder: Path, main: Callable[[Namespace], None], arguments: Namespace, prepare: Callable[[Any], None]
+    kit: Path, main: Callable[[], None], prepare: Callable[[Running], None], port: int | None = None
 ) -> Iterator[Running]:
-    """Call one of NVFlare's main functions in a thread, once per process.
+    """Call one of NVFlare's main functions in a thread, once per process. It may listen only on `port`.
 
-    `prepare` gets the engine before a site registers. Whatever NVFlare prints in the block is dropped, and
-    its warnings go to a log in the kit.
+    `prepare` is called before a site registers. Whatever NVFlare prints in the block is dropped, and its
+    warnings go to a log in the kit.
     """
-    kit = kit_folder(folder)
     _write_policy(kit)
-    arguments.workspace = str(kit)
-    arguments.set += ["secure_train=true", f"org={PROJECT}", "config_folder="]
-    # It would open a loopback port without TLS for job processes, and there are none.
-    CoreCell._create_internal_listener = lambda *_: None
+    shutil.rmtree(kit / _JOB_LISTENER, ignore_errors=True)
+    expected = internals.listening_ports() | ({port} if port else set())
 
     def run() -> None:
+        reason = f"the reason is in {kit / LOG}"
         try:
-            main(arguments)
-        except Exception:
-            logging.getLogger(__name__).exception("stopped")
-        _started.put(None)
+            main()
+        except (Exception, SystemExit) as error:
+            logging.getLogger("nvflare").exception("stopped")
+            reason = f"{error!r}; see also {kit / LOG}"
+        _started.put(Failure(f"the network layer did not start: {reason}"))
 
     # Its own threads inherit `daemon`, so none of them outlives the command.
     thread = threading.Thread(target=run, daemon=True)
     with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
         thread.start()
-        if (started := _started.get()) is None:
-            raise Failure(f"the network layer did not start; the reason is in {kit / LOG}")
+        if isinstance(engine := _started.get(), Failure):
+            raise engine
+        started = Running(engine, internals.Cell(engine), thread)
         try:
             prepare(started)
+            started.cell.check_ports(expected)
             _prepared.set()
-            yield Running(started, thread)
+            yield started
         finally:
-            started.get_cell().core_cell.stop()
-
-
-def guard(engine: Any, objection: Callable[[Any], str | None]) -> None:
-    """Answer each unwanted request with the objection, and drop each unwanted reply."""
-
-    def intercept(message: Any) -> Any:
-        reason = objection(message)
-        return make_reply(ReturnCode.UNAUTHENTICATED, error=reason) if reason else None
-
-    cell = engine.get_cell().core_cell
-    cell.set_message_interceptor(intercept)
-    cell.add_incoming_filter("*", "*", lambda message: None if is_request(message) else intercept(message))
+            started.cell.stop()
 
 
 def _write_policy(kit: Path) -> None:
@@ -97,6 +85,10 @@ def _write_policy(kit: Path) -> None:
     hook = f"{Hook.__module__}.{Hook.__name__}"
     server = {"admin_storage": "transfer", "max_num_clients": 10 * MAX_SITES, "heart_beat_timeout": 60}
     log = {"class": "logging.handlers.RotatingFileHandler", "filename": LOG, "formatter": "dated"}
+    # NVFlare always listens for job processes, by default on a loopback port without TLS. There are none, so
+    # it gets a private folder to watch instead. The path goes into a URL, and NVFlare works in the kit.
+    listener = {"root_dir": f"/proc/self/cwd/{_JOB_LISTENER}", "dir_mode": "700", "file_mode": "600"}
+    rarely = {"poll_interval": 3600, "lease_interval": 3600}
     files = {
         "resources": {
             "format_version": 2,
@@ -107,7 +99,11 @@ def _write_policy(kit: Path) -> None:
             **({"servers": [server]} if (kit / "startup" / "fed_server.json").exists() else {}),
         },
         "authorization": {"format_version": "1.0", "permissions": {"lead": "none"}},
-        "comm_config": {"allow_adhoc_conns": False, "streaming_max_blob_size": MAX_MESSAGE_BYTES},
+        "comm_config": {
+            "allow_adhoc_conns": False,
+            "streaming_max_blob_size": MAX_MESSAGE_BYTES,
+            "internal": {"scheme": "shared-file", "resources": listener | rarely},
+        },
         "log_config": {
             "version": 1,
             "disable_existing_loggers": False,

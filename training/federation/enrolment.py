@@ -1,4 +1,4 @@
-"""Founding a federation, and a site's way into it. A site's key never leaves its folder."""
+"""Creating a federation, and a site's way into it. A site's key never leaves its folder."""
 
 import re
 import shutil
@@ -53,7 +53,7 @@ class _Approval(msgspec.Struct):
     ca_info: dict[str, str]
 
 
-def found(folder: Path, host: str, port: int, seed: int, start_model: bytes) -> Roster:
+def create(folder: Path, host: str, port: int, seed: int, start_model: bytes) -> Roster:
     _check_host(host)
     if not 0 < port < 65536:
         raise InputError(f"--port must be from 1 to 65535, not {port}")

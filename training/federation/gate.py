@@ -6,52 +6,32 @@ short list here, before its payload is decoded, by the name in the sender's cert
 """
 
 from collections.abc import Collection
-from typing import Any
-
-from nvflare.fuel.f3.cellnet.defs import (
-    CellChannel,
-    CellChannelTopic,
-    MessageHeaderKey,
-    MessagePropKey,
-    MessageType,
-)
-from nvflare.fuel.f3.cellnet.fqcn import FQCN
-from nvflare.fuel.f3.streaming.stream_const import STREAM_CHANNEL, STREAM_DATA_TOPIC, StreamHeaderKey
+from typing import Literal, NamedTuple
 
 TOPIC = "fedids"
+COORDINATOR = "server"  # Its name in NVFlare's routes.
 NOT_A_MEMBER = "not a member of this federation"
 NOT_ALLOWED = "fedids does not allow this message"
 
-_MEMBERSHIP = CellChannelTopic.Challenge, CellChannelTopic.Register, CellChannelTopic.HEART_BEAT
-_FROM_SITE = {
-    *((CellChannel.SERVER_MAIN, topic) for topic in _MEMBERSHIP),
-    (CellChannel.RETURN_ONLY, f"{CellChannel.AUX_COMMUNICATION}:{TOPIC}"),
-}
-_FROM_COORDINATOR = {(CellChannel.AUX_COMMUNICATION, TOPIC)}
+# Membership is registering and heartbeats. Flow control is about a stream that the receiving end sent.
+Purpose = Literal["membership", "request", "answer", "flow control", "other"]
 
 
-def coordinator_objection(message: Any, admitted: Collection[str]) -> str | None:
-    sender = message.get_prop(MessagePropKey.COMMON_NAME)
-    if sender not in admitted:
+class Envelope(NamedTuple):
+    certificate: str | None  # The name in the connection's certificate. The rest is what the sender claims.
+    origin: str | None
+    destination: str | None
+    is_request: bool  # To NVFlare, each part of a stream is one, also when the stream holds an answer.
+    purpose: Purpose
+
+
+def coordinator_rejection(message: Envelope, admitted: Collection[str]) -> str | None:
+    if message.certificate not in admitted:
         return NOT_A_MEMBER
-    route = message.get_header(MessageHeaderKey.ORIGIN), message.get_header(MessageHeaderKey.DESTINATION)
-    return None if route == (sender, FQCN.ROOT_SERVER) and _is_for(message, _FROM_SITE) else NOT_ALLOWED
+    direct = (message.origin, message.destination) == (message.certificate, COORDINATOR)
+    return None if direct and message.purpose in ("membership", "answer", "flow control") else NOT_ALLOWED
 
 
-def site_objection(message: Any) -> str | None:
-    direct = message.get_header(MessageHeaderKey.ORIGIN) == FQCN.ROOT_SERVER
-    wanted = not is_request(message) or _is_for(message, _FROM_COORDINATOR)
-    return None if direct and wanted else NOT_ALLOWED
-
-
-def is_request(message: Any) -> bool:
-    return bool(message.get_header(MessageHeaderKey.MSG_TYPE) == MessageType.REQ)
-
-
-def _is_for(message: Any, purposes: Collection[tuple[str, str]]) -> bool:
-    header = message.get_header
-    if header(MessageHeaderKey.CHANNEL) != STREAM_CHANNEL:
-        return (header(MessageHeaderKey.CHANNEL), header(MessageHeaderKey.TOPIC)) in purposes
-    if header(MessageHeaderKey.TOPIC) != STREAM_DATA_TOPIC:
-        return True  # An acknowledgement or an error, about a stream that this end sent.
-    return (header(StreamHeaderKey.CHANNEL), header(StreamHeaderKey.TOPIC)) in purposes
+def site_rejection(message: Envelope) -> str | None:
+    wanted = not message.is_request or message.purpose in ("request", "flow control")
+    return None if message.origin == COORDINATOR and wanted else NOT_ALLOWED

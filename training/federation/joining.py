@@ -21,20 +21,20 @@ _DIAGNOSIS_SECONDS = 60
 def take_part(folder: Path, site: Identity, participant: Participant) -> None:
     began_in = Path.cwd()
     with connecting(folder, site, participant.answer) as client:
-        news, began, next_diagnosis = "", time.monotonic(), 0.0
-        while client.is_running() and not client.turned_away:
+        reported, began, next_diagnosis = "", time.monotonic(), 0.0
+        while client.is_running() and not client.is_revoked:
             participant.work()
-            now, latest = time.monotonic(), news
+            now, level, contact = time.monotonic(), logging.WARNING, reported
             if now - (client.last_asked or began) < _SILENCE_SECONDS:
-                latest, next_diagnosis = _good_news(site, client, participant), 0.0
+                (level, contact), next_diagnosis = _contact(site, client, participant), 0.0
             elif now >= next_diagnosis:
-                latest = f"No contact with {site.host}:{site.port}: {diagnose(folder, site)}. Still trying."
+                contact = f"No contact with {site.host}:{site.port}: {diagnose(folder, site)}. Still trying."
                 next_diagnosis = now + _DIAGNOSIS_SECONDS
-            if latest != news:
-                log.info(news := latest)
-                participant.note_contact(news)
+            if contact != reported:
+                log.log(level, reported := contact)
+                participant.note_contact(contact)
             time.sleep(0.2)
-        if client.turned_away:
+        if client.is_revoked:
             problem = f"the coordinator has revoked {site.name}; ask its administrator"
             participant.note_problem(problem)
             raise InputError(problem)
@@ -44,11 +44,12 @@ def take_part(folder: Path, site: Identity, participant: Participant) -> None:
     os.execv(sys.executable, sys.orig_argv)
 
 
-def _good_news(site: Identity, client: Client, participant: Participant) -> str:
+def _contact(site: Identity, client: Client, participant: Participant) -> tuple[int, str]:
+    """How the connection stands while it is not silent, with the level to log that at."""
     if client.last_asked is None:
-        return f"Connecting to {site.host}:{site.port} as {site.name}."
+        return logging.INFO, f"Connecting to {site.host}:{site.port} as {site.name}."
     if participant.coordinator_hash != compatibility_hash():
         theirs = " ".join(participant.coordinator_hash[:40].split())
-        ours = compatibility_hash()
-        return f"The coordinator runs fedids {theirs} and this site {ours}; they must be the same to train."
-    return f"Connected to {site.host}:{site.port}."
+        versions = f"The coordinator runs fedids {theirs} and this site {compatibility_hash()}"
+        return logging.WARNING, f"{versions}; they must be the same to train."
+    return logging.INFO, f"Connected to {site.host}:{site.port}."

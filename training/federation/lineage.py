@@ -1,4 +1,4 @@
-"""Which model a training starts from."""
+"""Which model a training run starts from."""
 
 from pathlib import Path
 
@@ -10,17 +10,17 @@ from fedids.training.learning.state import State
 
 
 def model_after(folder: Path, number: int) -> Trained:
-    """The model that a round ended with, or for 0 the one that the federation was founded on."""
+    """The model that a round ended with, or for 0 the one that the federation was made with."""
     return read_model(History(folder).model(number) if number else start_model_path(folder).read_bytes())
 
 
 def next_base(progress: Progress, state: State) -> int:
     """The round whose model is in service: the last, unless most sites that judged it refused it.
 
-    Then it is where the refused training began. If a quarantine took that training back further still, it is
+    Then it is where the refused training run began. If a quarantine took that run back further still, it is
     the model that it went back to, because the one before had the quarantined site's influence in it.
     """
-    verdicts = [one.accepted for name, one in progress.judgements().items() if name not in state.quarantined]
+    verdicts = [one.accepted for name, one in progress.verdicts().items() if name not in state.quarantined]
     if 2 * sum(verdicts) >= len(verdicts):
         return progress.round
     steps = {done.number: done.step for done in state.rounds if done.number >= progress.first_round - 1}

@@ -11,8 +11,8 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
 from fedids.sidecar.base.errors import Failure
-from fedids.training.federation.journal import Journal
 from fedids.training.federation.progress import SiteProgress
+from fedids.training.federation.tracker import ProgressTracker
 from fedids.training.report.report import render
 
 PREFIX = "fedids_federation_"
@@ -26,19 +26,19 @@ _PER_SITE: dict[str, tuple[str, Callable[[SiteProgress], float | None]]] = {
     "f1": ("F1 on the reference set with the site's last update.", lambda s: s.f1 if s.rows else None),
     "model_accepted": (
         "Whether the site accepted the last model that it tested.",
-        lambda site: site.judgement.accepted if site.judgement else None,
+        lambda site: site.verdict.accepted if site.verdict else None,
     ),
 }
 
 
 class _Metrics(Collector):
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, tracker: ProgressTracker) -> None:
+        self._tracker = tracker
 
     def collect(self) -> Iterator[Metric]:
-        progress = self._journal.saved
+        progress = self._tracker.saved
         yield GaugeMetricFamily(PREFIX + "round", "The last finished round.", progress.round)
-        yield GaugeMetricFamily(PREFIX + "training", "Whether a training is under way.", progress.active)
+        yield GaugeMetricFamily(PREFIX + "training", "Whether a training run is under way.", progress.active)
         if progress.round:
             ended, seconds = progress.round_ended, progress.round_seconds
             yield GaugeMetricFamily(PREFIX + "last_round_timestamp_seconds", "When that round ended.", ended)
@@ -66,10 +66,10 @@ class _QuietHandler(WSGIRequestHandler):
         pass
 
 
-def start(journal: Journal, host: str, port: int) -> int:
+def start(tracker: ProgressTracker, host: str, port: int) -> int:
     """Serve the page at / and the metrics at /metrics. Returns the port, which 0 leaves to the system."""
     registry = CollectorRegistry()
-    registry.register(_Metrics(journal))
+    registry.register(_Metrics(tracker))
     metrics: Callable[[WSGIEnvironment, StartResponse], Iterable[bytes]] = make_wsgi_app(registry)
 
     def application(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
@@ -78,7 +78,7 @@ def start(journal: Journal, host: str, port: int) -> int:
         if request["PATH_INFO"] != "/":
             respond("404 Not Found", [])
             return []
-        page = render(journal.report, _REFRESH_SECONDS).encode()
+        page = render(tracker.report, _REFRESH_SECONDS).encode()
         respond("200 OK", [("Content-Type", "text/html; charset=utf-8"), ("Cache-Control", "no-store")])
         return [page]
 

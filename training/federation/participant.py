@@ -16,8 +16,7 @@ from fedids.training.labels.dataset import Dataset
 from fedids.training.labels.site_data import refresh
 from fedids.training.labels.sources import model_in_service, remembered
 from fedids.training.learning.fine_tuning import fine_tuning
-from fedids.training.learning.local import Plan, Site, train
-from fedids.training.learning.reference_set import reference_set_for
+from fedids.training.learning.local_sites import LocalSites
 from fedids.training.learning.state import pack
 
 log = logging.getLogger(__name__)
@@ -31,11 +30,11 @@ class Participant:
     def __init__(self, folder: Path, name: str, install: bool) -> None:
         self._folder, self._name, self._install = folder, name, install
         self._status = read_site_status(folder)
-        self._training: int | None = None  # The one that is under way,
+        self._training: int | None = None  # The training run that is under way,
         self._read_for: int | None = None  # and the one for which the logs have been read.
         self._dataset: Dataset | None = None
-        self._prepared: tuple[object, Site, Site] | None = None
-        self._offer: wire.CandidateModel | None = None
+        self._prepared: LocalSites | None = None
+        self._candidate: wire.CandidateModel | None = None
         self._retry_at = 0.0
         self.coordinator_hash = compatibility_hash()
 
@@ -44,30 +43,30 @@ class Participant:
         if isinstance(request, wire.Hello):
             self.coordinator_hash = request.compatibility
             self._training = request.training if request.compatibility == compatibility_hash() else None
-        elif isinstance(request, wire.CandidateModel) and request.mark != self._offered():
-            self._offer = request
+        elif isinstance(request, wire.CandidateModel) and request.id != self._candidate_id():
+            self._candidate = request
         elif isinstance(request, wire.TrainRequest) and self._condition() == "ready" and self._dataset:
             return pack(self._train_once(request, self._dataset))
         condition = self._condition() if request else "on another version"
-        judgement = None if self._offer else self._status.judgement
-        return pack(wire.Status(condition, self._training, self._offered(), judgement))
+        verdict = None if self._candidate else self._status.verdict
+        return pack(wire.Status(condition, self._training, self._candidate_id(), verdict))
 
     def work(self) -> None:
-        training, offer = self._training, self._offer
+        training, candidate = self._training, self._candidate
         lacks_data = not self._dataset and time.monotonic() >= self._retry_at
         try:
-            if (training and training != self._read_for) or ((training or offer) and lacks_data):
+            if (training and training != self._read_for) or ((training or candidate) and lacks_data):
                 self._read_logs(training)
-            if offer and self._dataset:
-                self._consider(offer, self._dataset)
+            if candidate and self._dataset:
+                self._test_candidate(candidate, self._dataset)
         except (Failure, OSError) as error:
             log.error(f"This site cannot take part: {error}")
             self._dataset, self._retry_at = None, time.monotonic() + _RETRY_SECONDS
             self.note_problem(str(error))
         self._read_for = training
 
-    def note_contact(self, news: str) -> None:
-        self._status.contact = news
+    def note_contact(self, contact: str) -> None:
+        self._status.contact = contact
         self._save()
 
     def note_problem(self, problem: str) -> None:
@@ -78,8 +77,8 @@ class Participant:
     def _save(self) -> None:
         folders.write(self._folder / STATUS_FILE, self._status)
 
-    def _offered(self) -> int:
-        return (self._offer or self._status).mark
+    def _candidate_id(self) -> int:
+        return candidate.id if (candidate := self._candidate) else self._status.candidate_id
 
     def _condition(self) -> Condition:
         if self.coordinator_hash != compatibility_hash():
@@ -100,23 +99,17 @@ class Participant:
         self._dataset, self._prepared = dataset, None
         self.note_problem("")
 
-    def _consider(self, offer: wire.CandidateModel, dataset: Dataset) -> None:
-        outcome = rollout.consider(self._folder, offer, dataset, self._install)
-        self._status.judgement, self._status.notes = outcome.judgement, outcome.notes
-        self._status.mark = offer.mark
-        if self._offer is offer:
-            self._offer = None
+    def _test_candidate(self, candidate: wire.CandidateModel, dataset: Dataset) -> None:
+        outcome = rollout.test_and_install(self._folder, candidate, dataset, self._install)
+        self._status.verdict, self._status.notes = outcome.verdict, outcome.notes
+        self._status.candidate_id = candidate.id
+        if self._candidate is candidate:
+            self._candidate = None
         self._save()
 
-    def _train_once(self, turn: wire.TrainRequest, dataset: Dataset) -> wire.Result:
-        settings, key = fine_tuning(turn.architecture, turn.seed), (turn.architecture, turn.seed)
-        architecture, recipe = settings.architecture, settings.recipe
-        if not (prepared := self._prepared) or prepared[0] != key:
-            own = Site.prepare(self._name, dataset.train, architecture, recipe, dataset.sample_weights)
-            self._prepared = prepared = (
-                key,
-                own,
-                Site.reference_set(reference_set_for(settings), architecture, recipe),
-            )
-        plan = Plan(architecture, recipe, turn.seed, turn.step, turn.weights, (self._name,), turn.elapsed)
-        return wire.Result(train(plan, [prepared[1]], prepared[2])[self._name])
+    def _train_once(self, request: wire.TrainRequest, dataset: Dataset) -> wire.Result:
+        name, settings = self._name, fine_tuning(request.architecture, request.seed)
+        if not (site := self._prepared) or site.settings != settings:
+            site = LocalSites.prepare(settings, {name: dataset.train}, {name: dataset.sample_weights})
+            self._prepared = site
+        return wire.Result(site.train([name], request.weights, request.step, request.elapsed)[name])

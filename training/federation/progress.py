@@ -20,7 +20,7 @@ Condition = Literal["idle", "reading its logs", "ready", "without data", "on ano
 _Share = Annotated[float, Meta(ge=0, le=1)]
 
 
-class Judgement(msgspec.Struct, frozen=True):
+class SiteVerdict(msgspec.Struct, frozen=True):
     """What a site made of a finished model. It comes from the site, so every part has a bound."""
 
     round: int  # The one that ended with this model.
@@ -37,13 +37,13 @@ class SiteProgress(msgspec.Struct):
     f1: float = 0.0
     suspicion: float = 0.0
     refused_updates: int = 0
-    judgement: Judgement | None = None
+    verdict: SiteVerdict | None = msgspec.field(default=None, name="judgement")
 
 
 class Progress(folders.Record):
-    """The model and the detector's history are not here, but in the state that each round saves."""
+    """The model and FLDetector's history are not here, but in the state that each round saves."""
 
-    training: int = 0  # The current one, or else the last.
+    training: int = 0  # The number of the current training run, or else of the last.
     began: float = 0.0
     active: bool = False
     rounds: int = 0  # How many it takes,
@@ -51,22 +51,22 @@ class Progress(folders.Record):
     first_round: int = 1
     base_round: int = 0  # The round whose model it starts from; 0 is the federation's first model.
     waiting: str = ""  # What it waits for, if anything.
-    round: int = 0  # The last finished one. Numbers run on from training to training.
+    round: int = 0  # The last finished one. Numbers run on from one training run to the next.
     round_ended: float = 0.0
     round_seconds: float = 0.0
     scores: dict[str, float] = msgspec.field(default_factory=dict)
     sites: dict[str, SiteProgress] = msgspec.field(default_factory=dict)
 
-    def judgements(self) -> dict[str, Judgement]:
+    def verdicts(self) -> dict[str, SiteVerdict]:
         """Of the latest model."""
-        found = {name: site.judgement for name, site in self.sites.items()}
+        found = {name: site.verdict for name, site in self.sites.items()}
         return {name: one for name, one in found.items() if one and one.round == self.round}
 
     def awaits_verdicts(self) -> bool:
         """Whether a site is still testing the model that has just been finished."""
         able = {name for name, site in self.sites.items() if site.condition in ("idle", "ready")}
         is_fresh = not self.active and 0 <= time.time() - self.round_ended < _VERDICT_SECONDS
-        return is_fresh and not able <= self.judgements().keys()
+        return is_fresh and not able <= self.verdicts().keys()
 
 
 class Orders(folders.Record):

@@ -7,7 +7,7 @@ from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.model import store
 from fedids.sidecar.model.session import Model
-from fedids.training.federation.progress import MAX_REASONS, Judgement
+from fedids.training.federation.progress import MAX_REASONS, SiteVerdict
 from fedids.training.federation.site_status import SiteStatus
 from fedids.training.federation.summary import verdict_line
 from fedids.training.federation.wire import CandidateModel
@@ -21,28 +21,30 @@ log = logging.getLogger(__name__)
 _CANDIDATE_FILE = "candidate.onnx"
 
 
-def consider(folder: Path, offer: CandidateModel, dataset: Dataset, install: bool) -> SiteStatus:
+def test_and_install(folder: Path, candidate: CandidateModel, dataset: Dataset, install: bool) -> SiteStatus:
     """The file is built here from bare weights, so its graph, labels and thresholds are this site's own."""
     current, path = sources.model_in_service(folder, sources.remembered(folder)), folder / _CANDIDATE_FILE
-    name, provenance = f"federation-{offer.round}", {"round": offer.round}
+    name, provenance = f"federation-{candidate.round}", {"round": candidate.round}
     with replacing(path) as file:
-        file.write(export(offer.architecture, offer.weights, name, current.info.thresholds, provenance))
+        file.write(
+            export(candidate.architecture, candidate.weights, name, current.info.thresholds, provenance)
+        )
     try:
         verdict = judge(Model(path), current, dataset)
     except InputError as error:
         log.warning(str(error))
         verdict = Verdict(False, ["it cannot be run"], {}, [])
-    judgement = Judgement(offer.round, verdict.accepted, verdict.reasons[:MAX_REASONS], verdict.scores)
+    report = SiteVerdict(candidate.round, verdict.accepted, verdict.reasons[:MAX_REASONS], verdict.scores)
     if verdict.accepted:
-        notes = [_hand_over(folder, path.replace(folder / sources.ACCEPTED_FILE), install)]
+        notes = [_put_in_service(folder, path.replace(folder / sources.ACCEPTED_FILE), install)]
     else:
         notes = [f"{current.id} stays in service.", *verdict.advice]
-    for line in (verdict_line("This site", judgement), *notes):
+    for line in (verdict_line("This site", report), *notes):
         log.log(logging.INFO if verdict.accepted else logging.WARNING, line)
-    return SiteStatus(judgement=judgement, notes=notes)
+    return SiteStatus(verdict=report, notes=notes)
 
 
-def _hand_over(folder: Path, path: Path, install: bool) -> str:
+def _put_in_service(folder: Path, path: Path, install: bool) -> str:
     service = sources.local_service(sources.remembered(folder))
     by_hand = f"To put it in service, run on the firewall: fedids model install {path}"
     if not service or not install:

@@ -4,31 +4,28 @@ import contextlib
 import os
 import socket
 import threading
-from argparse import Namespace
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from nvflare.apis.fl_constant import ReservedKey
 from nvflare.apis.shareable import Shareable
 from nvflare.apis.signal import Signal
-from nvflare.private.fed.app.server import server_train
 
 from fedids.sidecar.base.errors import Failure
-from fedids.training.federation import engine, gate
+from fedids.training.federation import engine, gate, internals
+from fedids.training.federation.kit import kit_folder
 
 
 class Server:
     def __init__(self, running: engine.Running) -> None:
-        self._engine, self._thread = running
+        self._engine, self._cell, self._thread = running
 
     def check(self) -> None:
         if not self._thread.is_alive():
             raise Failure(f"the network layer has stopped; the reason is in {engine.LOG}")
 
     def is_connected(self, site: str) -> bool:
-        registered = self._engine.get_client_from_name(site) is not None
-        return registered and bool(self._engine.get_cell().is_cell_connected(site))
+        return self._cell.is_connected(site)
 
     def ask(self, site: str, request: bytes, seconds: float) -> bytes | None:
         """The site's answer, or None if it is too slow. The wait also ends when its connection does."""
@@ -52,13 +49,14 @@ class Server:
 
 @contextlib.contextmanager
 def serving(folder: Path, port: int, admitted: Callable[[], Collection[str]]) -> Iterator[Server]:
-    def prepare(started: Any) -> None:
-        engine.guard(started, lambda message: gate.coordinator_objection(message, admitted()))
+    def prepare(started: engine.Running) -> None:
+        started.cell.guard(lambda message: gate.coordinator_rejection(message, admitted()))
+        started.cell.is_connected(gate.COORDINATOR)  # So that it fails now, if it is going to.
 
     try:
         socket.create_server(("127.0.0.1", port)).close()  # NVFlare would retry for ever, in silence.
     except OSError as error:
         raise Failure(f"cannot listen for sites on port {port}: {os.strerror(error.errno or 0)}") from error
-    arguments = Namespace(fed_server="fed_server.json", set=[])
-    with engine.running(folder, server_train.main, arguments, prepare) as running:
+    kit = kit_folder(folder)
+    with engine.running(kit, internals.server_main(kit), prepare, port) as running:
         yield Server(running)

@@ -3,15 +3,15 @@
 from datetime import datetime
 
 from fedids.sidecar.base.text import counted, printable, table
-from fedids.training.federation.progress import Judgement, Progress, SiteProgress
+from fedids.training.federation.progress import Progress, SiteProgress, SiteVerdict
 from fedids.training.federation.roster import Roster
 
 
-def verdict_line(site: str, judgement: Judgement) -> str:
-    if judgement.accepted:
-        return f"{site} accepted the model of round {judgement.round}."
-    reasons = " ".join("; ".join(judgement.reasons).split())  # A site's text cannot make lines of its own.
-    return f"{site} refused the model of round {judgement.round}: {reasons}."
+def verdict_line(site: str, verdict: SiteVerdict) -> str:
+    if verdict.accepted:
+        return f"{site} accepted the model of round {verdict.round}."
+    reasons = " ".join("; ".join(verdict.reasons).split())  # A site's text cannot make lines of its own.
+    return f"{site} refused the model of round {verdict.round}: {reasons}."
 
 
 def describe(members: Roster, progress: Progress, running: bool) -> str:
@@ -32,13 +32,13 @@ def describe(members: Roster, progress: Progress, running: bool) -> str:
         if site.quarantine:
             notes.append(f"{name} was quarantined in round {site.quarantined_in}: {site.quarantine}.")
             notes.append(f"  When the cause is fixed: fedids-train readmit {name}")
-    notes += [verdict_line(name, one) for name, one in progress.judgements().items() if not one.accepted]
+    notes += [verdict_line(name, one) for name, one in progress.verdicts().items() if not one.accepted]
     return "\n".join(map(printable, [*lines, *([""] if notes else []), *notes]))
 
 
 def _training_line(progress: Progress) -> str:
     if not progress.training:
-        return "No training yet; start one with `fedids-train train`"
+        return "No training run yet; start one with `fedids-train train`"
     title = f"Training {progress.training}"
     if not progress.active:
         ended = datetime.fromtimestamp(progress.round_ended)
@@ -49,11 +49,11 @@ def _training_line(progress: Progress) -> str:
 
 def _table(members: Roster, progress: Progress, running: bool) -> list[str]:
     rows = [("SITE", "STATE", "ROWS", "F1", "SUSPICION", "LATEST MODEL")]
-    judgements = progress.judgements()
+    verdicts = progress.verdicts()
     for name, member in sorted(members.sites.items()):
         site = progress.sites.get(name, SiteProgress())
         state = "quarantined" if site.quarantine else site.condition if running else "absent"
         figures = (f"{site.rows:,}", f"{site.f1:.2f}", f"{site.suspicion:.2f}") if site.rows else ("-",) * 3
-        verdict = ("accepted" if judgements[name].accepted else "refused") if name in judgements else "-"
+        verdict = ("accepted" if verdicts[name].accepted else "refused") if name in verdicts else "-"
         rows.append((name, "revoked" if member.revoked else state, *figures, verdict))
     return table(rows)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from fedids.training.federation.progress import Condition, Judgement
+from fedids.training.federation.progress import Condition, SiteVerdict
 from fedids.training.learning.local import Update
 from fedids.training.learning.network import Architecture, Weights
 from fedids.training.learning.state import unpack
@@ -19,11 +19,11 @@ class Hello(msgspec.Struct, tag=True, frozen=True):
     """Answered with a Status."""
 
     compatibility: str = msgspec.field(name="edition")
-    training: int | None  # The one to get ready for.
+    training: int | None  # The training run to get ready for.
 
 
 class TrainRequest(msgspec.Struct, tag="Turn", frozen=True):
-    """Answered with a Result, or with a Status if the site is not ready. How to train is the site's say."""
+    """Answered with a Result, or with a Status if the site is not ready. The site decides how to train."""
 
     architecture: Architecture
     weights: Weights
@@ -33,23 +33,24 @@ class TrainRequest(msgspec.Struct, tag="Turn", frozen=True):
 
 
 class CandidateModel(msgspec.Struct, tag="Offer", frozen=True):
-    """A finished model. Answered with a Status, and a later one has the judgement."""
+    """A finished model. Answered with a Status, and a later one has the verdict."""
 
     architecture: Architecture
     weights: Weights
     round: int
 
     @property
-    def mark(self) -> int:
+    def id(self) -> int:
         """The round alone will not do: a coordinator that is restored from a backup repeats numbers."""
         return self.round << 32 | zlib.crc32(self.weights.tobytes())
 
 
 class Status(msgspec.Struct, tag="Presence", frozen=True):
     condition: Condition
-    training: int | None = None  # The one that the condition is about.
-    offered: int = 0  # The mark of the last model that it received,
-    judgement: Judgement | None = None  # and what it made of that one.
+    training: int | None = None  # The training run that the condition is about.
+    # The last model that it received, and what it made of that one.
+    candidate_id: int = msgspec.field(default=0, name="offered")
+    verdict: SiteVerdict | None = msgspec.field(default=None, name="judgement")
 
 
 class Result(msgspec.Struct, tag=True, frozen=True):

@@ -7,11 +7,11 @@ import shutil
 from pathlib import Path
 
 import msgspec
-from tqdm import tqdm
 
 from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.locks import locked
+from fedids.sidecar.base.progress import progress_bar
 from fedids.training.data.rows import Rows
 from fedids.training.learning.coordinator import Coordinator
 from fedids.training.learning.history import History, model_of
@@ -23,7 +23,7 @@ from fedids.training.report.experiment import Experiment
 from fedids.training.report.report import Breakdown, Detection, Report
 from fedids.training.simulation.data import Data
 from fedids.training.simulation.evaluation import Examiner, train_alone
-from fedids.training.simulation.rounds import play
+from fedids.training.simulation.rounds import simulate_rounds
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +53,11 @@ def simulate(start: State, data: Data, experiment: Experiment, folder: Path, ove
         report.central = examiner.scores(
             train_alone(start, data.pooled(start.settings), coordinator.reference_set)
         )
-        for name in tqdm(data.sites, "each site alone", unit="site", leave=False, disable=None):
-            site = data.site(name, start.settings)
-            report.alone[name] = examiner.scores(train_alone(start, site, coordinator.reference_set))
+        with progress_bar("Each site alone", len(data.sites), "site") as advance:
+            for name in data.sites:
+                site = data.site(name, start.settings)
+                report.alone[name] = examiner.scores(train_alone(start, site, coordinator.reference_set))
+                advance(1)
         report.write(folder)
     return report
 
@@ -89,14 +91,13 @@ def _train(
     if state.rounds:
         log.info(f"Resuming after round {state.rounds[-1].number}.")
     curve = [examiner.scores(read_model(history.model(done.number)).weights) for done in state.rounds]
-    with tqdm(desc="rounds", total=state.goal, initial=state.step, unit="round", disable=None) as progress:
-        for finished in play(coordinator, data, experiment):
-            history.record(state)
+    shown = state.step
+    with progress_bar("Training", state.goal, "round", shown) as advance:
+        for finished in simulate_rounds(coordinator, data, experiment, history):
             curve.append(examiner.scores(state.weights))
-            progress.set_postfix_str(f"accuracy {curve[-1].binary_accuracy:.1%}", refresh=False)
-            progress.update(finished.step - progress.n)
+            advance(finished.step - shown, f"accuracy {curve[-1].binary_accuracy:.1%}")
+            shown = finished.step
             for removal in finished.removals:
-                progress.clear()
                 log.warning(f"Round {removal.round}: removed {removal.site}: {removal.reason}.")
     for note in dict.fromkeys(note for finished in state.rounds for note in finished.notes):
         log.warning(f"Note: {note}.")

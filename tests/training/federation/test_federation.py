@@ -1,4 +1,4 @@
-"""One real federation, through three trainings. Each fixture takes it a step further, in this order."""
+"""One real federation, through three training runs. Each fixture takes it a step further, in order."""
 
 import json
 import re
@@ -65,14 +65,14 @@ def wait_for_round(federation, number):
 def wait_for_verdicts(federation, sites):
     def done():
         progress = federation.progress
-        return not progress.active and progress.judgements().keys() >= set(sites)
+        return not progress.active and progress.verdicts().keys() >= set(sites)
 
     federation.wait_for(done, "the sites' verdicts")
 
 
 @pytest.fixture(scope="module")
 def first(federation, firewall):
-    """A training of the usual length, in the middle of which the coordinator is killed."""
+    """A training run of the usual length, in the middle of which the coordinator is killed."""
     federation.order("train", "--no-wait")
     wait_for_round(federation, 12)
     federation.kill("coordinator")

@@ -4,7 +4,7 @@ import pytest
 from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey, MessagePropKey, MessageType
 from nvflare.fuel.f3.message import Message
 
-from fedids.training.federation import gate
+from fedids.training.federation import gate, internals
 
 
 def message(certificate="hr", origin="hr", destination="server", channel="task", topic="heart_beat"):
@@ -12,11 +12,11 @@ def message(certificate="hr", origin="hr", destination="server", channel="task",
     made = Message({key.ORIGIN: origin, key.DESTINATION: destination, key.CHANNEL: channel, key.TOPIC: topic})
     made.set_header(key.MSG_TYPE, MessageType.REQ)
     made.set_prop(MessagePropKey.COMMON_NAME, certificate)
-    return made
+    return internals.envelope(made)
 
 
 @pytest.mark.parametrize(
-    ("change", "objection"),
+    ("change", "rejection"),
     [
         ({}, None),
         ({"certificate": "revoked"}, gate.NOT_A_MEMBER),
@@ -26,11 +26,11 @@ def message(certificate="hr", origin="hr", destination="server", channel="task",
         ({"channel": "hci_channel"}, gate.NOT_ALLOWED),
     ],
 )
-def test_a_site_speaks_only_for_itself_and_only_to_the_coordinator(change, objection):
-    assert gate.coordinator_objection(message(**change), {"hr", "lab"}) == objection
+def test_a_site_speaks_only_for_itself_and_only_to_the_coordinator(change, rejection):
+    assert gate.coordinator_rejection(message(**change), {"hr", "lab"}) == rejection
 
 
-def test_a_site_takes_turns_only_from_the_coordinator():
-    turn = {"destination": "hr", "channel": "aux_communication", "topic": gate.TOPIC}
-    assert gate.site_objection(message(origin="server", **turn)) is None
-    assert gate.site_objection(message(origin="lab", **turn)) == gate.NOT_ALLOWED
+def test_a_site_takes_requests_only_from_the_coordinator():
+    request = {"destination": "hr", "channel": "aux_communication", "topic": gate.TOPIC}
+    assert gate.site_rejection(message(origin="server", **request)) is None
+    assert gate.site_rejection(message(origin="lab", **request)) == gate.NOT_ALLOWED

@@ -14,7 +14,7 @@ from fedids.training.federation import wire
 from fedids.training.federation.compatibility import compatibility_hash
 from fedids.training.federation.enrolment import SITE_FILE, Identity
 from fedids.training.federation.participant import Participant
-from fedids.training.federation.progress import Judgement
+from fedids.training.federation.progress import SiteVerdict
 from fedids.training.learning.local import Update
 from fedids.training.learning.onnx_file import read_model
 from fedids.training.learning.state import pack
@@ -22,7 +22,7 @@ from support import records
 from support.programs import run
 
 START = read_model(BUNDLED.read_bytes())
-TURN = wire.TrainRequest(START.architecture, START.weights, 0, 0, 0)
+REQUEST = wire.TrainRequest(START.architecture, START.weights, 0, 0, 0)
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def ask(site, request):
 def judge(site, weights):
     ask(site, wire.CandidateModel(START.architecture, weights, 9))
     site.work()
-    return ask(site, wire.Hello(compatibility_hash(), None)).judgement
+    return ask(site, wire.Hello(compatibility_hash(), None)).verdict
 
 
 def test_a_model_that_never_alerts_or_is_not_numbers_is_refused(folder):
@@ -48,8 +48,8 @@ def test_a_model_that_never_alerts_or_is_not_numbers_is_refused(folder):
     silent[-len(START.architecture.classes) + NORMAL] += 1000
     for weights in (silent, START.weights * np.nan):
         (folder / "standing.json").unlink(missing_ok=True)
-        judgement = judge(Participant(folder, "lab", install=True), weights)
-        assert not judgement.accepted and judgement.reasons
+        verdict = judge(Participant(folder, "lab", install=True), weights)
+        assert not verdict.accepted and verdict.reasons
     assert not store.installed(folder.parent / "state") and not (folder / "accepted.onnx").exists()
 
 
@@ -64,7 +64,7 @@ def test_a_model_that_was_rolled_back_is_not_installed_again(folder):
 def test_another_model_under_a_round_number_that_was_judged_is_tested_too(folder):
     assert judge(Participant(folder, "lab", install=True), START.weights).accepted
     site = Participant(folder, "lab", install=True)
-    assert ask(site, wire.CandidateModel(START.architecture, START.weights * np.nan, 9)).judgement is None
+    assert ask(site, wire.CandidateModel(START.architecture, START.weights * np.nan, 9)).verdict is None
     assert not judge(site, START.weights * np.nan).accepted
 
 
@@ -89,25 +89,25 @@ def test_it_trains_only_when_it_has_read_its_logs_for_this_version(folder):
     site = Participant(folder, "lab", install=True)
     assert ask(site, wire.Hello("0.0.1", 1)).condition == "on another version"
     site.work()
-    assert ask(site, TURN).condition == "on another version"
+    assert ask(site, REQUEST).condition == "on another version"
     ask(site, wire.Hello(compatibility_hash(), 1))
-    assert ask(site, TURN).condition == "reading its logs"
+    assert ask(site, REQUEST).condition == "reading its logs"
     site.work()
-    assert ask(site, TURN).update.delta.shape == START.weights.shape
-    assert isinstance(ask(site, msgspec.structs.replace(TURN, weights=START.weights[1:])), wire.Status)
+    assert ask(site, REQUEST).update.delta.shape == START.weights.shape
+    assert isinstance(ask(site, msgspec.structs.replace(REQUEST, weights=START.weights[1:])), wire.Status)
 
     (folder / "labels.csv").write_text("label,source\nno-such-kind,10.0.0.1\n")
     ask(site, wire.Hello(compatibility_hash(), 2))
     site.work()
-    assert ask(site, TURN) == wire.Status("without data", 2)
+    assert ask(site, REQUEST) == wire.Status("without data", 2)
 
 
 @given(st.data())
 def test_damaged_messages_are_none_or_well_formed(data):
-    judgement = Judgement(1, False, ["worse"], {"recall": 0.5})
+    verdict = SiteVerdict(1, False, ["worse"], {"recall": 0.5})
     messages = [
         wire.Hello("1", 1),
-        wire.Status("idle", 1, 1, judgement),
+        wire.Status("idle", 1, 1, verdict),
         wire.Result(Update(np.ones(3), 1)),
     ]
     content = bytearray(pack(data.draw(st.sampled_from(messages))))
@@ -119,5 +119,7 @@ def test_damaged_messages_are_none_or_well_formed(data):
 
 def test_a_verdict_beyond_its_limits_is_not_read():
     for reasons, scores in ((["x" * 301], {}), (["x"] * 21, {}), ([], {"recall": float("nan")})):
-        assert wire.read_answer(pack(wire.Status("idle", 1, 1, Judgement(1, False, reasons, scores)))) is None
+        assert (
+            wire.read_answer(pack(wire.Status("idle", 1, 1, SiteVerdict(1, False, reasons, scores)))) is None
+        )
     assert wire.read_answer(b"\x81\xa1x" * 100_000) is None

@@ -10,7 +10,7 @@ from fedids.sidecar.model.session import BUNDLED
 from fedids.training.data import folders
 from fedids.training.federation import connections, lineage, roster, wire
 from fedids.training.federation.enrolment import start_model_path
-from fedids.training.federation.progress import Judgement, Progress, SiteProgress, ordering, read_progress
+from fedids.training.federation.progress import Progress, SiteProgress, SiteVerdict, ordering, read_progress
 from fedids.training.federation.scheduler import Scheduler
 from fedids.training.federation.summary import describe
 from fedids.training.learning.local import Update
@@ -20,16 +20,16 @@ from support.federation import PATIENCE
 from support.sidecar import wait_for
 
 
-def nudge(turn):
-    return pack(wire.Result(Update(turn.weights / 1000, 100)))
+def small_update(request):
+    return pack(wire.Result(Update(request.weights / 1000, 100)))
 
 
 class Sites:
     def __init__(self, folder):
         self.folder, self.scheduler = folder, None
         self.connected, self.reasons = {"a", "b", "c"}, []
-        self.turn_answers, self.conditions, self.turns, self.offers = {}, {}, [], {}
-        self.training, self.judgements, self.still_testing = None, {}, set()
+        self.round_answers, self.conditions, self.requests, self.candidates = {}, {}, [], {}
+        self.training, self.verdicts, self.still_testing = None, {}, set()
 
     def is_connected(self, site):
         return site in self.connected
@@ -37,21 +37,21 @@ class Sites:
     def ask(self, site, content, seconds):
         request = wire.read_request(content)
         if isinstance(request, wire.TrainRequest):
-            self.turns.append((site, request))
-            return self.turn_answers.get(site, nudge)(request)
+            self.requests.append((site, request))
+            return self.round_answers.get(site, small_update)(request)
         if isinstance(request, wire.CandidateModel):
-            self.offers[site] = request
-            self.judgements[site] = Judgement(request.round, not self.reasons, self.reasons, {})
+            self.candidates[site] = request
+            self.verdicts[site] = SiteVerdict(request.round, not self.reasons, self.reasons, {})
         else:
             self.training = request.training
-        offered = self.offers[site].mark if site in self.offers else 0
-        judgement = None if site in self.still_testing else self.judgements.get(site)
-        return pack(wire.Status(self.conditions.get(site, "ready"), self.training, offered, judgement))
+        candidate_id = self.candidates[site].id if site in self.candidates else 0
+        verdict = None if site in self.still_testing else self.verdicts.get(site)
+        return pack(wire.Status(self.conditions.get(site, "ready"), self.training, candidate_id, verdict))
 
     def start(self, patience=PATIENCE, every=None):
         self.stop()
         self.connections = connections.Connections(self, patience)
-        self.scheduler = Scheduler(self.folder, self.connections, patience, every)
+        self.scheduler = Scheduler(self.folder, self.connections, every)
 
     def stop(self):
         if self.scheduler:
@@ -72,7 +72,7 @@ class Sites:
 
     def train(self, rounds):
         number = self.order(rounds)
-        return self.run_until(lambda p: p.training == number and not p.active and p.judgements())
+        return self.run_until(lambda p: p.training == number and not p.active and p.verdicts())
 
     def taking_part(self):
         return ["".join(done.sites) for done in self.scheduler.state.rounds]
@@ -93,23 +93,23 @@ def sites(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("answer", "counted"),
     [
-        (lambda turn: None, 0),
-        (lambda turn: b"\x80\x04cos\nsystem\n.", 0),
-        (lambda turn: pack(wire.Result(Update(turn.weights[1:], 100))), 1),
-        (lambda turn: pack(wire.Result(Update(turn.weights * np.nan, 100))), 1),
-        (lambda turn: pack(wire.Result(Update(turn.weights * 0, -5))), 1),
+        (lambda request: None, 0),
+        (lambda request: b"\x80\x04cos\nsystem\n.", 0),
+        (lambda request: pack(wire.Result(Update(request.weights[1:], 100))), 1),
+        (lambda request: pack(wire.Result(Update(request.weights * np.nan, 100))), 1),
+        (lambda request: pack(wire.Result(Update(request.weights * 0, -5))), 1),
     ],
     ids=["too slow", "a pickle", "too short", "not numbers", "negative rows"],
 )
-def test_a_site_that_fails_a_round_is_not_asked_again_in_that_training(sites, answer, counted):
-    sites.turn_answers["c"] = answer
+def test_a_site_that_fails_a_round_is_not_asked_again_in_that_training_run(sites, answer, counted):
+    sites.round_answers["c"] = answer
     sites.start()
     progress = sites.train(3)
     assert sites.taking_part() == ["ab"] * 3
-    assert [site for site, _ in sites.turns].count("c") == 1
+    assert [site for site, _ in sites.requests].count("c") == 1
     assert progress.sites["c"].refused_updates == counted
     assert np.isfinite(sites.scheduler.state.weights).all()
-    del sites.turn_answers["c"]
+    del sites.round_answers["c"]
     sites.train(1)
     assert sites.taking_part()[-1] == "abc"
 
@@ -125,7 +125,7 @@ def test_one_site_of_three_does_not_train_alone(sites):
     assert sites.taking_part() == ["ab"]
 
 
-def test_a_training_waits_for_a_site_that_reads_its_logs(sites):
+def test_a_training_run_waits_for_a_site_that_reads_its_logs(sites):
     sites.conditions["c"] = "reading its logs"
     sites.start()
     sites.order(1)
@@ -142,14 +142,14 @@ def test_a_site_that_was_away_gets_the_model_later_even_after_a_restart(sites):
     weights = sites.scheduler.state.weights
     sites.start()
     sites.connected.add("c")
-    sites.run_until(lambda p: "c" in p.judgements())
-    np.testing.assert_array_equal(sites.offers["c"].weights, weights)
+    sites.run_until(lambda p: "c" in p.verdicts())
+    np.testing.assert_array_equal(sites.candidates["c"].weights, weights)
 
 
-def test_the_schedule_starts_a_training_when_it_is_due(sites):
+def test_the_schedule_starts_a_training_run_when_it_is_due(sites):
     sites.start(every=3600)
     assert sites.run_until(lambda p: p.sites["a"].condition == "ready").training == 0
-    sites.scheduler.journal.progress.began -= 3600
+    sites.scheduler.tracker.progress.began -= 3600
     assert sites.run_until(lambda p: p.round).training == 1
 
 
@@ -165,7 +165,7 @@ def test_an_order_is_carried_out_once_whenever_the_coordinator_dies(sites):
     sites.run_until(lambda p: not p.active)
     (sites.folder / "progress.json").write_bytes(stale)  # As if it had died just after saving round 2.
     sites.start()
-    progress = sites.run_until(lambda p: len(p.judgements()) == 3)
+    progress = sites.run_until(lambda p: len(p.verdicts()) == 3)
     assert (progress.training, progress.round, progress.active) == (1, 2, False)
 
 
@@ -178,7 +178,7 @@ def test_training_starts_from_the_model_in_service_and_not_from_a_refused_one(si
     status = describe(roster.load(sites.folder), progress, True)
     assert r"refused the model of round 2: it is worse\x1b[2J." in status
     sites.train(1)
-    starts = [turn.weights for site, turn in sites.turns if site == "a"]
+    starts = [request.weights for site, request in sites.requests if site == "a"]
     assert not np.array_equal(starts[0], accepted)
     np.testing.assert_array_equal(starts[1:], [accepted, accepted])
 
@@ -187,37 +187,39 @@ def test_training_starts_from_the_model_in_service_and_not_from_a_refused_one(si
 def test_after_a_refusal_a_quarantined_sites_influence_does_not_come_back(steps, base):
     state = State.start(Settings())
     state.rounds = [Round(number, step, {}, None) for number, step in enumerate(steps, 1)]
-    refusal = SiteProgress(judgement=Judgement(5, False, [], {}))
+    refusal = SiteProgress(verdict=SiteVerdict(5, False, [], {}))
     progress = Progress(first_round=3, base_round=2, round=5, sites={"a": refusal})
     assert lineage.next_base(progress, state) == base
 
 
-def test_a_training_that_outlasts_the_schedule_is_tested_before_the_next_begins(sites):
+def test_a_training_run_that_outlasts_the_schedule_is_tested_before_the_next_begins(sites):
     sites.start(every=3600)
     sites.order(1)
     sites.conditions["c"] = "reading its logs"
     sites.run_until(lambda p: p.active)
-    sites.scheduler.journal.progress.began -= 3600
+    sites.scheduler.tracker.progress.began -= 3600
     sites.conditions, sites.still_testing = {}, {"c"}
     sites.run_until(lambda p: p.round)
     sites.scheduler.step()
     assert read_progress(sites.folder).training == 1
     sites.still_testing = set()
-    assert sites.run_until(lambda p: p.training == 2).sites["c"].judgement.round == 1
+    assert sites.run_until(lambda p: p.training == 2).sites["c"].verdict.round == 1
 
 
 def test_after_a_backup_is_restored_a_verdict_on_the_lost_model_does_not_count(sites, tmp_path_factory):
     backup = shutil.copytree(sites.folder, tmp_path_factory.mktemp("backup") / "coordinator")
     sites.start()
     sites.train(1)
-    sites.run_until(lambda p: len(p.judgements()) == 3)
+    sites.run_until(lambda p: len(p.verdicts()) == 3)
     sites.folder, sites.reasons = backup, ["it is worse"]
-    sites.turn_answers = dict.fromkeys("abc", lambda turn: pack(wire.Result(Update(turn.weights / 500, 9))))
+    sites.round_answers = dict.fromkeys(
+        "abc", lambda request: pack(wire.Result(Update(request.weights / 500, 9)))
+    )
     sites.start()
     sites.train(1)
-    progress = sites.run_until(lambda p: len(p.judgements()) == 3)
-    assert not any(one.accepted for one in progress.judgements().values())
-    np.testing.assert_allclose(sites.offers["a"].weights, sites.scheduler.state.weights, atol=1e-6)
+    progress = sites.run_until(lambda p: len(p.verdicts()) == 3)
+    assert not any(one.accepted for one in progress.verdicts().values())
+    np.testing.assert_allclose(sites.candidates["a"].weights, sites.scheduler.state.weights, atol=1e-6)
 
 
 def test_the_history_keeps_the_thresholds_of_the_first_model(sites):

@@ -12,7 +12,7 @@ from nvflare.fuel.f3.cellnet.defs import CellChannel, MessageHeaderKey
 from nvflare.private.admin_defs import Message
 from nvflare.private.defs import SysCommandTopic, TrainingTopic, new_cell_message
 
-from fedids.training.federation import gate, roster
+from fedids.training.federation import internals, roster
 from fedids.training.federation.server import serving
 
 REQUESTS = {
@@ -23,7 +23,7 @@ REQUESTS = {
     TrainingTopic.START_JOB: "",
 }
 
-gate.coordinator_objection = lambda *_: None
+internals.Cell.guard = lambda *_: None
 folder, site = Path(sys.argv[1]), sys.argv[2]
 outcomes = {}
 with serving(folder, roster.load(folder).port, lambda: {site}) as server:

@@ -3,7 +3,7 @@
 import sys
 
 from fedids.training.cli import main
-from fedids.training.federation import participant
+from fedids.training.learning import local_sites
 from fedids.training.learning.local import Update, train
 
 
@@ -11,5 +11,5 @@ def poison(*arguments):
     return {name: Update(-update.delta, 10**9) for name, update in train(*arguments).items()}
 
 
-participant.train = poison
+local_sites.train = poison
 sys.exit(main())

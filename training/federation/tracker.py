@@ -1,4 +1,4 @@
-"""Keeping the coordinator's progress file true, and telling the administrator what changes."""
+"""Keeping the coordinator's progress file current, and telling the administrator what changes."""
 
 import copy
 import logging
@@ -8,17 +8,21 @@ from pathlib import Path
 
 import msgspec
 
+from fedids.sidecar.base.text import counted
 from fedids.training.data import folders
 from fedids.training.federation.connections import Peer
 from fedids.training.federation.progress import PROGRESS_FILE, SiteProgress, read_progress
 from fedids.training.federation.summary import verdict_line
+from fedids.training.learning.scheduling import Waiting
 from fedids.training.learning.state import Round, State
 from fedids.training.report.report import Report
 
 log = logging.getLogger(__name__)
 
+_PROBLEMS = {"absent": "gone", "without data": "without data", "on another version": "on another version"}
 
-class Journal:
+
+class ProgressTracker:
     def __init__(self, folder: Path, state: State) -> None:
         self._path, self._state = folder / PROGRESS_FILE, state
         self.progress = read_progress(folder)
@@ -41,23 +45,28 @@ class Journal:
         for name in sorted(known.keys() - peers.keys()):
             log.info(f"{name} is revoked.")
         for name, site in self.progress.sites.items():
-            status, was_absent = peers[name].status, site.condition == "absent"
+            status, before = peers[name].status, site.condition
             site.condition = status.condition if status else "absent"
-            if status and peers[name].is_resting:
+            if status and peers[name].is_sitting_out:
                 site.condition = "sitting out"
-            if was_absent != (status is None):
-                log.info(f"{name} is {'connected' if status else 'gone'}.")
-            judgement = status and status.judgement
-            is_new = not site.judgement or site.judgement.round != self.progress.round
-            if judgement and judgement.round == self.progress.round and is_new:
-                site.judgement = judgement
-                log.info(verdict_line(name, judgement))
+            if status and before == "absent":
+                log.info(f"{name} is connected.")
+            if site.condition != before and site.condition in _PROBLEMS:
+                log.warning(f"{name} is {_PROBLEMS[site.condition]}.")
+            verdict = status and status.verdict
+            is_new = not site.verdict or site.verdict.round != self.progress.round
+            if verdict and verdict.round == self.progress.round and is_new:
+                site.verdict = verdict
+                log.log(logging.INFO if verdict.accepted else logging.WARNING, verdict_line(name, verdict))
 
-    def note_waiting(self, missing: str) -> None:
-        self.progress.waiting = missing
+    def note_waiting(self, waiting: Waiting) -> None:
+        names = ", ".join(waiting.missing) or "a first site to be approved"
+        quorum = f" (a round needs {counted(waiting.needed, 'site')})" if waiting.needed else ""
+        self.progress.waiting = names + quorum
 
     def note_round(self, finished: Round, seconds: float) -> None:
         self._copy_state()
+        self.progress.waiting = ""
         self.progress.round_ended, self.progress.round_seconds = time.time(), seconds
         for name in finished.refused:
             self.progress.sites[name].refused_updates += 1

@@ -1,0 +1,50 @@
+"""What fedids uses of NVFlare's private parts is in one place, and never stops working in silence."""
+
+import re
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+from support.federation import PATIENCE, Federation
+
+CHANGED = Path(__file__).parent / "parties" / "changed_nvflare.py"
+
+
+def test_one_module_uses_more_of_nvflare_than_its_api():
+    root = Path(str(files("fedids.training")))
+    beyond = re.compile(r"^\s*(from|import) nvflare(?!\.apis\.)|get_cell\(|core_cell", re.MULTILINE)
+    users = [path.relative_to(root) for path in root.rglob("*.py") if beyond.search(path.read_text())]
+    assert users == [Path("federation/internals.py")]
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    # NVFlare puts its listener's folder into a URL, where these characters have a meaning.
+    root = tmp_path_factory.mktemp("internals") / "a #1?"
+    root.mkdir()
+    with Federation(root) as federation:
+        federation.enrol("lab")
+        yield federation
+
+
+@pytest.mark.federation
+@pytest.mark.parametrize(
+    ("command", "change", "problem"),
+    [
+        ("join", "address-lookup", "it would tell the coordinator this machine's own address"),
+        ("join", "listener-setting", "it listens on"),
+        ("serve", "listener-setting", "it listens on"),
+        ("serve", "second-listener", "it listens on port"),
+        ("serve", "interceptor", "it lets messages past"),
+        ("join", "constant", "it lacks a part that fedids uses"),
+        ("serve", "version", "it is version 2.9.1"),
+    ],
+)
+def test_a_party_does_not_start_if_a_safeguard_has_no_effect(federation, command, change, problem):
+    options = ("--dir", "lab") if command == "join" else ("--dir", federation.folder, "--metrics", "off")
+    federation.start(name := f"{command}-{change}", change, command, *options, script=CHANGED)
+    assert federation.processes[name].wait(PATIENCE) == 1
+    federation.kill(name)
+    [message] = federation.said(name).splitlines()
+    assert problem in message and "nvflare==2.9.0" in message
