@@ -5,9 +5,11 @@ at every start, before a site registers.
 """
 
 import contextlib
+import logging
 import os
 import socket
 import stat
+import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -28,6 +30,7 @@ VERSION = "2.9.0"
 WITHHELD = "withheld"
 
 _HEARTBEAT_SECONDS = 2  # A restarted coordinator learns of a site by its next heartbeat.
+_START_SECONDS = 60
 
 
 class Unsupported(Failure):
@@ -143,6 +146,12 @@ class Cell:
     def __init__(self, engine: Any) -> None:
         self._cell = engine.get_cell().core_cell
         self._engine, self._has_link, self.stop = engine, self._cell.is_cell_connected, self._cell.stop
+        # A site's cell starts in another thread, and until then has not made its listener.
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._cell.running:
+            if time.monotonic() > deadline:
+                raise Failure(f"the network layer did not start within {_START_SECONDS} s")
+            time.sleep(0.05)
 
     @_relying_on_nvflare()
     def is_connected(self, site: str) -> bool:
@@ -181,8 +190,12 @@ class Cell:
         # The interceptor can answer, but sees only requests.
         self._cell.set_message_interceptor(intercept)
         self._cell.add_incoming_filter("*", "*", lambda m: None if envelope(m).is_request else intercept(m))
-        for probe in tuple(probes):
-            self._cell.process_message(Endpoint("nobody"), None, self._cell.APP_ID, probe)
+        logging.disable(logging.ERROR)  # A server that is still starting would log errors about them.
+        try:
+            for probe in tuple(probes):
+                self._cell.process_message(Endpoint("nobody"), None, self._cell.APP_ID, probe)
+        finally:
+            logging.disable(logging.NOTSET)
         if probes:
             raise Unsupported("it lets messages past fedids's check of their sender")
 

@@ -100,7 +100,7 @@ class Participant:
         self.note_problem("")
 
     def _test_candidate(self, candidate: wire.CandidateModel, dataset: Dataset) -> None:
-        outcome = rollout.test_and_install(self._folder, candidate, dataset, self._install)
+        outcome = rollout.judge_and_install(self._folder, candidate, dataset, self._install)
         self._status.verdict, self._status.notes = outcome.verdict, outcome.notes
         self._status.candidate_id = candidate.id
         if self._candidate is candidate:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _CANDIDATE_FILE = "candidate.onnx"
 
 
-def test_and_install(folder: Path, candidate: CandidateModel, dataset: Dataset, install: bool) -> SiteStatus:
+def judge_and_install(folder: Path, candidate: CandidateModel, dataset: Dataset, install: bool) -> SiteStatus:
     """The file is built here from bare weights, so its graph, labels and thresholds are this site's own."""
     current, path = sources.model_in_service(folder, sources.remembered(folder)), folder / _CANDIDATE_FILE
     name, provenance = f"federation-{candidate.round}", {"round": candidate.round}

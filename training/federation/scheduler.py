@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fedids.training.federation import lineage, roster, wire
+from fedids.training.federation import lineage, roster
 from fedids.training.federation.connections import Connections
 from fedids.training.federation.progress import Orders, read_orders
 from fedids.training.federation.tracker import ProgressTracker
@@ -104,10 +104,7 @@ class Scheduler:
         self._connections.announce(progress.training)
 
     def _send_candidate(self) -> None:
-        model = lineage.model_after(self._folder, self._progress.round)
-        self._connections.send_candidate(
-            wire.CandidateModel(model.architecture, model.weights, self._progress.round)
-        )
+        self._connections.send_candidate(lineage.candidate_after(self._folder, self._progress.round))
 
     def _try_round(self) -> bool:
         began = time.monotonic()

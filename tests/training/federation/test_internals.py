@@ -48,3 +48,10 @@ def test_a_party_does_not_start_if_a_safeguard_has_no_effect(federation, command
     federation.kill(name)
     [message] = federation.said(name).splitlines()
     assert problem in message and "nvflare==2.9.0" in message
+
+
+@pytest.mark.federation
+def test_a_slow_start_is_not_taken_for_a_failed_safeguard(federation):
+    federation.start("slow", "slow-start", "join", "--dir", "lab", script=CHANGED)
+    federation.wait_to_say("slow", "Connecting to")
+    federation.kill("slow")

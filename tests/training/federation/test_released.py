@@ -62,6 +62,10 @@ def test_the_state_the_history_and_the_models_open_and_agree(root):
     assert Model(root / "hr" / "accepted.onnx").id in read_site_status(root / "hr").notes[0]
 
 
+def test_the_sites_know_the_last_model_as_one_that_they_have_tested(root):
+    assert lineage.candidate_after(root / "coordinator", 2).id == read_site_status(root / "hr").candidate_id
+
+
 def move(root, port):
     """As if the federation had been made in this folder, on this port, a moment ago."""
     for path in root.glob("*/**/*.json"):

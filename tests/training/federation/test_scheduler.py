@@ -14,6 +14,7 @@ from fedids.training.federation.progress import Progress, SiteProgress, SiteVerd
 from fedids.training.federation.scheduler import Scheduler
 from fedids.training.federation.summary import describe
 from fedids.training.learning.local import Update
+from fedids.training.learning.network import Architecture, initial_weights
 from fedids.training.learning.onnx_file import export, read_model
 from fedids.training.learning.state import Round, Settings, State, pack
 from support.federation import PATIENCE
@@ -220,6 +221,17 @@ def test_after_a_backup_is_restored_a_verdict_on_the_lost_model_does_not_count(s
     progress = sites.run_until(lambda p: len(p.verdicts()) == 3)
     assert not any(one.accepted for one in progress.verdicts().values())
     np.testing.assert_allclose(sites.candidates["a"].weights, sites.scheduler.state.weights, atol=1e-6)
+
+
+def test_a_model_from_before_a_new_column_and_class_is_sent_as_it_was(tmp_path):
+    today = Architecture()
+    older = Architecture(context=today.context[1:], classes=today.classes[:-1])
+    weights = initial_weights(older, 1)
+    start_model_path(tmp_path).write_bytes(export(older, weights, "older"))
+    assert lineage.model_after(tmp_path, 0).architecture == today
+    candidate = lineage.candidate_after(tmp_path, 0)
+    assert candidate.architecture == older
+    np.testing.assert_array_equal(candidate.weights, weights)
 
 
 def test_the_history_keeps_the_thresholds_of_the_first_model(sites):

@@ -7,6 +7,7 @@ import importlib.metadata
 import inspect
 import socket
 import sys
+import time
 
 from nvflare.fuel.f3.cellnet import connector_manager, defs
 from nvflare.fuel.f3.cellnet.core_cell import CoreCell
@@ -27,6 +28,9 @@ match sys.argv.pop(1):
     case "second-listener":
         start, opened = CoreCell.start, []
         CoreCell.start = lambda cell: (opened.append(socket.create_server(("127.0.0.1", 0))), start(cell))
+    case "slow-start":
+        start = CoreCell.start
+        CoreCell.start = lambda cell: (time.sleep(4), start(cell))
     case "interceptor":
         CoreCell.set_message_interceptor = lambda cell, callback: setattr(cell, "renamed", callback)
     case "constant":
