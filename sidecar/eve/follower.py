@@ -1,32 +1,22 @@
 """Following every file of one folder's log through rotation, handing out each whole line once."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import copy
-from dataclasses import dataclass
 
 from fedids.sidecar.base.text import printable
 from fedids.sidecar.eve.log_file import LogFile, is_record
+from fedids.sidecar.eve.losses import GRACE, DamagedFiles, Losses
 from fedids.sidecar.eve.rotation import FileKind, Folder, FoundFile, kind_of
 from fedids.sidecar.eve.stream import NO_LIMIT, ReadPosition, Replaced, Stream
 
 MAX_OPEN = 128
 LINGER = 60  # Seconds for which a quiet rotated file stays open: Suricata writes on until its HUP.
-GRACE = 3  # Looks in a row that must miss a file before it counts as gone; one may cross a rename.
 REMEMBERED = 256  # Streams whose file is gone, kept so that one that returns is not read again.
 TURN = 1 << 16  # Bytes taken from one file before the others are considered.
 _REPLAY_BYTES = 1 << 20
-
-
-@dataclass
-class Losses:
-    truncations: int = 0
-    lost_bytes: int = 0
-    long_lines: int = 0
-    lost_files: int = 0  # Gone or damaged before they were read to their end.
-    last_lost: str = ""  # What became of the last of those.
 
 
 def file_clock() -> int:
@@ -57,7 +47,7 @@ class Follower:
         self._waiting: deque[Stream] = deque()
         self._misses: dict[Stream, int] = {}
         self._unclaimed: dict[int, FoundFile] = {}
-        self._damaged: Counter[FoundFile] = Counter()  # The looks in a row that found each unchanged.
+        self._damaged = DamagedFiles(self.losses)
         # A log that was empty at the stop has no fingerprint to be found by.
         self._was_empty = bool(since) and not any(stream.position.pending for stream in self._streams)
 
@@ -114,7 +104,7 @@ class Follower:
         missing = any(s.position.pending and not self._misses.get(s) for s in self._gone())
         if missing or self._was_empty:
             fingerprints = {stream.position.fingerprint for stream in self._streams}
-            if self.folder.find_olddir(fingerprints, self._was_empty):
+            if self.folder.find_olddir(fingerprints, self._since if self._was_empty else None):
                 self._match_files()
         self._was_empty = False
         # Whatever was rotated after a file that is still being read is not history, whatever the clock did.
@@ -219,9 +209,13 @@ class Follower:
             else:
                 shorter = found.size < stream.position.offset
                 fits = not stream.file and (shorter or stream.continues_in(found))
+            complete = stream.expired and not stream.position.pending
             if fits and stream.open(found):
-                if not found.compressed:  # Its length shows only at its end.
+                if not found.compressed:  # Or its length shows only at its end.
                     self.losses.lost_bytes += stream.missed()
+                elif complete:  # Unpacking a day's log to find nothing new would hold up the live one.
+                    stream.skip_to_end()
+                    stream.close()
                 if stream.unread() < 0:  # We had read lines that came after the copy was made.
                     stream.skip_to_end()
                 del free[found.inode]
@@ -276,14 +270,12 @@ class Follower:
         self._misses = {stream: self._misses.get(stream, 0) + 1 for stream in gone}
         lost = []
         for stream in gone:
-            if self._misses[stream] == GRACE and self._write_off(stream):
+            if self._misses[stream] == GRACE and self.losses.write_off(stream):
                 name = self.folder.path / (stream.position.name or self.folder.patterns[0])
                 lost.append(f"{name} was deleted, emptied or moved away before it was read to its end")
+        new_files = (file for file in self._unclaimed.values() if file.modified >= self._since)
         # A stream whose file has become unreadable is both gone and damaged, and counts once.
-        lost = max(lost, self._newly_damaged(), key=len)
-        if lost:
-            self.losses.lost_files += len(lost)
-            self.losses.last_lost = lost[-1]
+        self.losses.note_files(max(lost, self._damaged.write_off(self._streams, new_files), key=len))
         present = {file.fingerprint for file in self.files}
         forgotten = {
             s
@@ -291,30 +283,6 @@ class Follower:
             if self._misses[s] >= GRACE and s.position.fingerprint not in present
         }
         self._streams = [stream for stream in self._streams if stream not in forgotten]
-
-    def _newly_damaged(self) -> list[str]:
-        """A file that is being compressed looks damaged too, but it changes, or its original is beside it."""
-        cut = {s.found: s for s in self._streams if s.found and s.damaged and s.position.pending}
-        unreadable = [
-            file
-            for file in self._unclaimed.values()
-            if file.unreadable
-            and file.kind is FileKind.ROTATED
-            and file.modified >= self._since
-            and not (file.compressed and file.path.with_suffix("").exists())
-        ]
-        self._damaged = Counter({file: self._damaged[file] + 1 for file in (*cut, *unreadable)})
-        settled = [file for file, looks in self._damaged.items() if looks == GRACE]
-        for file in cut.keys() & settled:
-            self._write_off(cut[file])
-        return [f"{file.path} is damaged or unreadable, and was not read to its end" for file in settled]
-
-    def _write_off(self, stream: Stream) -> bool:
-        """Whether it may have held lines that were never read."""
-        missed, pending = stream.missed(), stream.position.pending
-        self.losses.lost_bytes += missed
-        stream.position.pending = False
-        return pending or missed > 0
 
     def _lose_to_truncation(self, stream: Stream) -> None:
         self.losses.truncations += 1
@@ -330,7 +298,7 @@ class Follower:
         for stream in self._open:
             expired = not stream.live and time.monotonic() - stream.last_read > LINGER
             if (crowded or expired) and not stream.unread():
-                stream.drained = stream.found
+                stream.drained, stream.expired = stream.found, expired
                 stream.close()
         self._open = [stream for stream in self._open if stream.file]
         while self._waiting and len(self._open) < self.most_open:

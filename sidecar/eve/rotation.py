@@ -122,10 +122,10 @@ class Folder:
                 latest[name] = file.path
         return None
 
-    def find_olddir(self, fingerprints: Container[str], any_subfolder: bool) -> bool:
+    def find_olddir(self, fingerprints: Container[str], since: int | None) -> bool:
         """Add the nearby folders that have no live log, and a rotated file with one of these fingerprints.
 
-        With `any_subfolder`, a folder within the log's needs no known file. True if one was added.
+        With `since`, a newer file will do in a folder within the log's. True if one was added.
         """
         before = len(self._olddirs)
         for origin, patterns in {self.path: set(self.patterns), **self._linked}.items():
@@ -133,10 +133,14 @@ class Folder:
                 kinds = {entry.path: kind_of(entry.name, *patterns) for entry in _entries(folder)}
                 if folder == origin or FileKind.LIVE in kinds.values():
                     continue
-                rotated = (path for path, kind in kinds.items() if kind is FileKind.ROTATED)
-                trusted = any_subfolder and folder.parent == origin
-                if any(trusted or _fingerprint(Path(path)) in fingerprints for path in rotated):
-                    self._olddirs[folder] = patterns
+                for path in (Path(path) for path, kind in kinds.items() if kind is FileKind.ROTATED):
+                    with suppress(OSError):
+                        new = (
+                            since is not None and folder.parent == origin and path.stat().st_mtime_ns >= since
+                        )
+                        if new or _fingerprint(path) in fingerprints:
+                            self._olddirs[folder] = patterns
+                            break
         return len(self._olddirs) > before
 
     def _list(self, inodes: Container[int]) -> dict[str, FileKind]:
@@ -203,7 +207,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _fingerprint(path: Path) -> str:
-    if os.path.isfile(path):
-        with suppress(OSError), closing(LogFile(path)) as file:
-            return file.fingerprint
-    return ""
+    if not path.is_file():
+        return ""
+    with closing(LogFile(path)) as file:
+        return file.fingerprint

@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 
 from fedids.sidecar.base.text import printable
-from fedids.sidecar.eve.follower import MAX_OPEN, Follower, Losses, file_clock, lines_between
+from fedids.sidecar.eve.follower import MAX_OPEN, Follower, file_clock, lines_between
+from fedids.sidecar.eve.losses import Losses
 from fedids.sidecar.eve.rotation import FileKind, Folder, FoundFile, folders, is_pattern, kind_of, matching
 from fedids.sidecar.eve.stream import ReadPosition
 

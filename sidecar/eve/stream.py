@@ -51,6 +51,7 @@ class Stream:
         self.file: LogFile | None = None
         self.drained: FoundFile | None = None  # The file as it was when it was closed.
         self.last_read = time.monotonic()
+        self.expired = False  # It was closed because nothing more came after its rotation.
         self.long_lines = 0
         self.damaged = False  # Its compressed file ended too early.
         self._looked_to = position.offset  # Past the offset while half a line waits for its end.
@@ -70,7 +71,8 @@ class Stream:
             return False
         self.close()
         self.file, self.found, self.position.inode = file, found, file.inode
-        self._looked_to, self.last_read, self.damaged = self.position.offset, time.monotonic(), False
+        self._looked_to, self.last_read = self.position.offset, time.monotonic()
+        self.damaged = self.expired = False
         return True
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ from fedids.sidecar.detect.incident import Incident
 from fedids.sidecar.detect.pipeline import COUNTS, Outcome, Pipeline
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import SECOND
-from fedids.sidecar.eve.follower import Losses
+from fedids.sidecar.eve.losses import Losses
 from fedids.sidecar.model.classes import ATTACK_FAMILIES
 from fedids.sidecar.outputs.output import Output
 from fedids.sidecar.service.faults import Faults

@@ -5,7 +5,7 @@ import time
 
 from fedids.sidecar.base.text import counted
 from fedids.sidecar.eve.decoder import MAX_LINE, Decoder
-from fedids.sidecar.eve.follower import Losses
+from fedids.sidecar.eve.losses import Losses
 
 log = logging.getLogger(__name__)
 

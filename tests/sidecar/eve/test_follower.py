@@ -15,7 +15,8 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 from fedids.sidecar.eve import follower as follower_module
 from fedids.sidecar.eve import log_file
 from fedids.sidecar.eve.decoder import MAX_LINE
-from fedids.sidecar.eve.follower import GRACE, Follower, file_clock, lines_between
+from fedids.sidecar.eve.follower import Follower, file_clock, lines_between
+from fedids.sidecar.eve.losses import GRACE
 from fedids.sidecar.eve.rotation import FileKind, Folder, kind_of
 from support import records
 from support.rotating import COMPRESSORS, RotatingLog
@@ -414,6 +415,17 @@ def test_deleting_files_that_were_read_is_no_loss(tmp_path):
     drain(follower)
     (tmp_path / "eve-2.json").unlink()
     assert (drain(follower), follower.losses.lost_files) == ([], 0)
+
+
+def test_a_file_that_was_finished_is_not_unpacked_after_its_compression(log, monkeypatch):
+    monkeypatch.setattr(follower_module, "LINGER", 0)
+    log.write(lines(1))
+    follower = follow(log.path)
+    rotate(log)
+    assert drain(follower) == [1]
+    log.compress(".xz")
+    follower.look()
+    assert follower.backlog() == 0 and follower.positions()[0].finished
 
 
 def test_a_position_deep_in_a_compressed_file_is_reached_in_steps(log, monkeypatch):

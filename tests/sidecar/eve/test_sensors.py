@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fedids.sidecar.eve import sensors as sensors_module
-from fedids.sidecar.eve.follower import GRACE
+from fedids.sidecar.eve.losses import GRACE
 from fedids.sidecar.eve.sensors import Sensors, replay, sensor_name
 from support import records
 
