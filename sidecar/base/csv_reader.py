@@ -1,33 +1,24 @@
-"""Reading the small tables that people type, or save from a spreadsheet."""
+"""The lines and cells of the small tables that people type, or save from a spreadsheet."""
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from fedids.sidecar.base.errors import InputError
 
 MAX_BYTES = 16 << 20
-_COMMENT = re.compile(r"(^|\s)#.*")
+SEPARATORS = ",;\t"
+COMMENT = re.compile(r"(?:^|\s)#")
 
 
-def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row's line number and trimmed cells, without `#` comments and empty rows."""
-    lines = _read_lines(path)
-    content = [_COMMENT.sub("", re.sub(r'"[^"]*"', "", line)).strip(" ") for line in lines]
-    # Commas also turn up inside cells, so a tie goes to the rarer separator.
-    separator = max(";\t,", key=lambda mark: sum(mark in line.lstrip() for line in content))
-    uncommented = ("\n" if line.lstrip().startswith(("#", "sep=")) else line for line in lines)
-    rows = csv.reader(uncommented, delimiter=separator, skipinitialspace=True, strict=False)
-    try:
-        for row in rows:
-            if any(cells := list(_before_comment(row))):
-                yield rows.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{path}, line {rows.line_num}: {error}") from error
+class Record(NamedTuple):
+    cells: list[str]
+    lines: Sequence[str]  # Several, if a quoted cell holds a line break.
 
 
-def _read_lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(MAX_BYTES + 1)
@@ -37,11 +28,31 @@ def _read_lines(path: Path) -> list[str]:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text (UTF-16 or a workbook?); save it as 'CSV UTF-8'")
-    return [f"{line}\n" for line in text.split("\n")]
+    return text.split("\n")
 
 
-def _before_comment(row: list[str]) -> Iterator[str]:
-    for cell in row:
-        yield _COMMENT.sub("", cell).strip()
-        if _COMMENT.search(cell):
-            return
+def record_at(lines: Sequence[str], start: int, separator: str) -> Record:
+    """The record that begins on this line, with its cells trimmed. Raises ValueError."""
+    # Only an open quote reads on to the empty line past the end.
+    following = (f"{lines[n]}\n" if n < len(lines) else "" for n in range(start, len(lines) + 1))
+    reader = csv.reader(following, delimiter=separator, skipinitialspace=True)
+    try:
+        cells = next(reader)
+        if start + reader.line_num > len(lines):
+            raise csv.Error
+        taken = lines[start : start + reader.line_num]
+        if len(taken) > 1:  # Text after the closing quote shows that it was meant to open another cell.
+            next(csv.reader(map(str.rstrip, taken), delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        if reader.line_num == 1:
+            raise ValueError(f"a cell is longer than {csv.field_size_limit():,} characters") from None
+        raise ValueError('a quote (") is not closed, and would swallow the rows below') from None
+    # A tab between quotes may be a separator that they swallowed, and must stay in sight.
+    return Record([cell if separator == "\t" and "\t" in cell else cell.strip() for cell in cells], taken)
+
+
+def before_comment(cells: Sequence[str]) -> list[str]:
+    for place, cell in enumerate(cells):
+        if mark := COMMENT.search(cell):
+            return [*cells[:place], cell[: mark.start()].strip()]
+    return list(cells)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 import fedids.models
-from fedids.sidecar.base.csv_reader import read_rows
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.headings import ADDRESS, Column, Layout
+from fedids.sidecar.base.sheet import Cells, Sheet
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import Flows, Mask, join
 from fedids.sidecar.eve.logs import read_flows
@@ -18,7 +19,20 @@ BUNDLED_LIST = Path(fedids.models.__file__).with_name("captures.csv")
 UNLABELLED = -1
 
 _FOLDS = 5
-_COLUMNS = ("name", "class", "attackers", "victims", "repository")
+_COLUMNS = (
+    Column("name"),
+    Column("class"),
+    Column("attackers", value=ADDRESS),
+    Column("victims", value=ADDRESS),
+    Column("repository"),
+)
+_LAYOUT = Layout(
+    _COLUMNS,
+    lambda cells: any(cell.lower() in CLASS_INDEX for cell in cells),
+    required=[column.name for column in _COLUMNS],
+    most_rows=100_000,
+    longest_cell=None,
+)
 _ENDINGS = (".eve.json", ".eve.json.gz", ".pcap", ".pcap.gz", ".pcapng", ".pcapng.gz")
 
 
@@ -35,21 +49,11 @@ class Capture(NamedTuple):
 
 
 def read_list(path: Path) -> list[Capture]:
-    rows = read_rows(path)
-    header = [cell.lower() for cell in next(rows, (0, []))[1]]
-    if missing := [column for column in _COLUMNS if column not in header]:
-        raise InputError(f"{path}: its first row must name the columns, and lacks {', '.join(missing)}")
-    captures = []
-    for line, cells in rows:
-        row = dict(zip(header, cells, strict=False))
-        try:
-            captures.append(_capture(*(row.get(column, "") for column in _COLUMNS)))
-        except ValueError as error:
-            raise InputError(f"{path}, line {line}: {error}") from error
-    return captures
+    return [capture for _, _, capture in Sheet(path, _LAYOUT, _capture).rows]
 
 
-def _capture(name: str, label: str, attackers: str, victims: str, repository: str) -> Capture:
+def _capture(cells: Cells, _line: int) -> Capture:
+    name, label, attackers, victims, repository = (cells.get(column.name, "") for column in _COLUMNS)
     if label.lower() not in CLASS_INDEX:
         raise ValueError(f"the class {label!r} is not one of {', '.join(CLASS_INDEX)}")
     sources, targets = (tuple(a for a in side.split() if a != "*") for side in (attackers, victims))

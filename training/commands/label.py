@@ -18,7 +18,6 @@ examples:
 
 import argparse
 import logging
-import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,7 +29,6 @@ from fedids.training.data import folders
 
 log = logging.getLogger(__name__)
 
-_CLEAN_AHEAD_SECONDS = 2 * 86400  # Enough for 'until today' in any time zone.
 _SCOPE = {
     "source": ("HOST", "the address or network that opened the connections"),
     "destination": ("HOST", "the address or network that they went to"),
@@ -69,8 +67,6 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[str, str]:
-    from fedids.sidecar.eve.flows import SECOND
-    from fedids.sidecar.model.classes import NORMAL
     from fedids.training.labels.kinds import parse_kind
     from fedids.training.labels.label import Label
     from fedids.training.labels.time_parsing import time_text
@@ -82,11 +78,6 @@ def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[st
         if empty := [name for name, text in scope.items() if not text.strip()]:
             raise ValueError(f"--{empty[0]} is empty; leave it out to mean any")
         label = Label.parse({"label": kind, **scope})
-        if not scope:
-            raise ValueError(f"'{kind}' needs a host, a port or a period, or it would cover every flow")
-        is_ahead = label.last / SECOND > time.time() + _CLEAN_AHEAD_SECONDS
-        if label.kind == NORMAL and not label.names_hosts and is_ahead:
-            raise ValueError(f"'{scope['until']}' is in the future, and any attack until then would be clean")
     except ValueError as error:
         raise InputError(str(error)) from error
     # In UTC, the file means the same on any machine.

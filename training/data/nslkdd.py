@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.headings import plain
 from fedids.sidecar.features.schema import CATEGORIES, COLUMNS, Table, to_vector
 from fedids.sidecar.model.classes import CLASS_INDEX, KDD_CLASSES
 from fedids.training.data.rows import Rows
@@ -125,7 +126,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _column_order(header: list[str], first: list[str]) -> list[int]:
     """Where each field stands: by name if the header has NSL-KDD's names, or else by position."""
-    names = [re.sub(r"[\s-]+", "_", name.strip(" '\xa0").lower()) for name in header]
+    names = [plain(name.strip(" '\xa0")).replace("-", "_") for name in header]
     if len(set(names) & set(COLUMNS)) < 3:
         if len(first) not in (len(_FIELDS), len(_FIELDS) + 1):
             raise ValueError(

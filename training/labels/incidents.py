@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable
 
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.headings import plain
+from fedids.sidecar.base.sheet import Cells
 from fedids.sidecar.detect.incident import Incident
 from fedids.sidecar.eve.flows import SECOND
-from fedids.training.labels.kinds import plain
-from fedids.training.labels.sheet import Cells
 from fedids.training.labels.time_parsing import time_text
 
 # An alert is written within an incident's first flows, and updated an hour later at the earliest.

@@ -1,7 +1,6 @@
 """The words that an administrator labels with, and the classes that they stand for."""
 
-import re
-
+from fedids.sidecar.base.headings import plain
 from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES
 
 # Flows under this mark count in the windows of their neighbours, but are not trained on.
@@ -32,11 +31,6 @@ _SYNONYMS = {
     "r2l": "password-guessing",
     "u2r": "suspicious-login-session",
 }
-
-
-def plain(words: str) -> str:
-    """'Port scan' and 'port_scan' both as 'port-scan'."""
-    return re.sub(r"[\s_-]+", "-", words.strip().casefold())
 
 
 _CLASS_OF = (

@@ -1,22 +1,23 @@
 """One statement by the administrator: these flows are clean, or are this kind of attack."""
 
 import re
+import time
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fedids.sidecar.base.addresses import Network, parse_network
+from fedids.sidecar.base.headings import ANY
+from fedids.sidecar.base.sheet import Cells
 from fedids.sidecar.eve.addresses import within
-from fedids.sidecar.eve.flows import Flows, Mask
+from fedids.sidecar.eve.flows import SECOND, Flows, Mask
 from fedids.sidecar.model.classes import NORMAL
 from fedids.training.labels.kinds import LEFT_OUT, kind_name, parse_kind
-from fedids.training.labels.sheet import Cells
-from fedids.training.labels.time_parsing import parse_time
+from fedids.training.labels.time_parsing import TIME, parse_time
 
-COLUMNS = ("label", "source", "destination", "port", "from", "until", "incident", "note")
 EARLIEST, LATEST = 0, 2**62
 
-_ANY = ("", "*", "any", "all")
+_CLEAN_AHEAD_SECONDS = 2 * 86400  # Enough for 'until today' in any time zone.
 
 
 class Label(NamedTuple):
@@ -32,7 +33,7 @@ class Label(NamedTuple):
     @classmethod
     def parse(cls, cells: Cells, line: int = 0) -> Self:
         """Raises ValueError."""
-        given = {name: text for name, text in cells.items() if text.casefold() not in _ANY}
+        given = {name: text for name, text in cells.items() if text.casefold() not in ANY}
         label = cls(
             line,
             parse_kind(cells.get("label", "")),
@@ -45,11 +46,21 @@ class Label(NamedTuple):
         )
         if label.last < label.first:
             raise ValueError(f"the period ends ('{given['until']}') before it begins")
-        if label.is_attack and not label.names_hosts:
-            raise ValueError(f"'{kind_name(label.kind)}' needs a source or a destination")
-        if label.kind == NORMAL and not label.names_hosts and label.last == LATEST:
-            raise ValueError("'clean' needs a host or an end, or every attack to come would be clean")
+        if re.fullmatch(TIME, label.incident, re.IGNORECASE):
+            raise ValueError(f"the time '{label.incident}' stands under 'incident'; a separator is too many")
+        if not label.names_hosts:
+            label._check_breadth(given)
         return label
+
+    def _check_breadth(self, given: Cells) -> None:
+        if self.is_attack:
+            raise ValueError(f"'{kind_name(self.kind)}' needs a source or a destination")
+        if self.kind == NORMAL and self.last == LATEST:
+            raise ValueError("'clean' needs a host or an end, or every attack to come would be clean")
+        if self.kind == NORMAL and self.last / SECOND > time.time() + _CLEAN_AHEAD_SECONDS:
+            raise ValueError(f"'{given['until']}' is in the future, and any attack until then would be clean")
+        if not given.keys() & {"source", "destination", "port", "from", "until"}:
+            raise ValueError("'unsure' needs a host, a port or a period, or it would cover every flow")
 
     @property
     def is_attack(self) -> bool:

@@ -12,13 +12,14 @@ import msgspec
 import numpy as np
 
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.headings import Column, Layout, plain
+from fedids.sidecar.base.sheet import Cells, Sheet
 from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.flows import Flows
 from fedids.sidecar.model.classes import NORMAL
 from fedids.sidecar.outputs.alert_record import OWN_SIGNATURES
 from fedids.training.data.sample import Indices
-from fedids.training.labels.kinds import LEFT_OUT, is_kind, parse_kind, plain
-from fedids.training.labels.sheet import Cells, read_sheet
+from fedids.training.labels.kinds import LEFT_OUT, is_kind, parse_kind
 
 MAP_FILE = "signatures.csv"
 SHIPPED_MAP = Path(__file__).with_name(MAP_FILE)
@@ -78,12 +79,18 @@ def _pattern(text: str) -> str:
 
 
 def read_map(path: Path) -> list[Rule]:
-    sheet = read_sheet(path, ("label", "signature", "category", "note"), _is_label)
-    return list(sheet.parsed(Rule.parse))
+    return [rule for _, _, rule in Sheet(path, _LAYOUT, Rule.parse).rows]
 
 
-def _is_label(word: str) -> bool:
-    return is_kind(word) or plain(word) == "ignore"
+def _has_label(cells: list[str]) -> bool:
+    return any(is_kind(cell) or plain(cell) == "ignore" for cell in cells)
+
+
+_LAYOUT = Layout(
+    (Column("label", ("kind", "class")), Column("signature", ("sid", "signature-id")), Column("category")),
+    _has_label,
+    required=("label",),
+)
 
 
 class Alerts:

@@ -9,6 +9,11 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXAMPLE = "'2026-03-14 09:30 Europe/Berlin' or '2026-03-14T08:30Z'"
 _WITH_CLOCK = re.compile(r"(.+?)[Tt ,]+(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm]\b)?) ?(.*)")
 _WITHOUT_CLOCK = re.compile(r"(.*\d{4}|\d{4}\W\d\d?\W\d\d?)()(Z| [A-Za-z+-].*|)")
+# Roughly what `parse_time` takes, to tell a time that has slipped out of its cell.
+TIME = (
+    r"(\d{4}\W\d\d?\W\d\d?|\d\d?\W[a-z]{3,9}\W\d{4}|[a-z]{3,9}\W\d\d?\W{1,2}\d{4})[\dtapm :.,]{0,24}"
+    r"(z|local|utc|gmt|(utc|gmt)? ?[+-][\d:]{1,5}|[a-z]{1,12}/[\w/+-]{1,40})"
+)
 _DAY_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
 
 

@@ -1,5 +1,6 @@
 import contextlib
 import ipaddress
+from random import Random
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.detect.allow_entry import Entry
 from fedids.sidecar.detect.allowlist import AllowList
+from fedids.sidecar.eve import addresses
 from fedids.sidecar.model.classes import FAMILIES
 from support.records import columns, flow
 
@@ -38,6 +41,7 @@ def covered(allow):
         (["10.0.0.6 port 22", "port 22"], [0, 3]),
         (["10.0.0.0/8", "10.0.0.1"], [0, 1, 2]),
         (["0.0.0.0/0"], [0, 1, 2]),
+        (["::/0 dos"], [3]),
         (["10.0.0.5  # the scanner"], [0, 1]),
         (["host 10.0.0.5 to host 10.2.0.1"], [1]),
         (["dst network 10.1.0.0/16 src host 10.0.0.6"], [2]),
@@ -76,6 +80,7 @@ def test_a_file_reads_the_same_typed_or_saved_from_a_spreadsheet(tmp_path, conte
         ("10.0.0.5 source port 53", "source port"),
         ("from 10 port 22", "where an address belongs"),
         ("any", "would allow everything"),
+        pytest.param("source" + ",note" * 100, "limit of 100 columns", id="wide"),
         ("source,colour", "unknown heading 'colour'"),
     ],
 )
@@ -90,6 +95,57 @@ def test_membership_agrees_with_ipaddress(networks, host):
     networks = [ipaddress.ip_network((10 << 24 | n, bits), strict=False) for n, bits in networks]
     address = ipaddress.ip_address(10 << 24 | host)
     assert AllowList.parse(map(str, networks)).names(str(address)) == any(address in n for n in networks)
+
+
+@pytest.mark.parametrize(("seed", "count"), [(0, 1), (1, 7), (2, 65), (3, 600), (4, 1500)])
+def test_any_entries_cover_what_a_plain_loop_says(seed, count):
+    random = Random(seed)
+    bases = [ipaddress.ip_address(text) for text in ("10.0.0.0", "255.255.255.0", "fd00::", "::")]
+    bases.append(ipaddress.ip_address(2**128 - 256))
+
+    def host():
+        return random.choice(bases) + random.randrange(256)
+
+    def network():
+        address = host()
+        return ipaddress.ip_network((address, address.max_prefixlen - random.randrange(8)), strict=False)
+
+    def ports():
+        return tuple(sorted(random.choices([0, 1, *range(20, 40), 65535], k=2)))
+
+    def some(make, share):
+        return tuple(make() for _ in range(random.randint(1, 3))) if random.random() < share else ()
+
+    def family():
+        return (random.randrange(1, len(FAMILIES)),) * 2
+
+    named = 1 - 0.3 / count  # Or a few broad entries would cover everything.
+    entries = [
+        Entry(some(network, named), some(network, named), some(ports, 0.6), some(family, 0.5))
+        for _ in range(count)
+    ]
+    entries += [entry._replace(sources=some(network, 1)) for entry in entries[:5]]
+    cases = [(host(), host(), random.choice(ports()), family()[0]) for _ in range(150)]
+    for entry in random.choices(entries, k=100):  # At the very ends of an entry.
+        ends = [random.choice(side or [network()])[-random.randrange(2)] for side in entry[:2]]
+        cases.append((*ends, *(random.choice(random.choice(spans or [(1, 2)])) for spans in entry[2:])))
+
+    def matches(entry, source, destination, *numbers):
+        hosts = zip(entry[:2], (source, destination), strict=True)
+        return all(not side or any(address in n for n in side) for side, address in hosts) and all(
+            not spans or any(low <= number <= high for low, high in spans)
+            for spans, number in zip(entry[2:], numbers, strict=True)
+        )
+
+    allow = AllowList(entries[:3]) + AllowList(entries[3:])
+    flows = columns([flow() for _ in cases])
+    flows["src"], flows["dest"] = ([addresses.pack(str(case[side])) for case in cases] for side in (0, 1))
+    flows["dest_port"] = [case[2] for case in cases]
+    expected = [any(matches(entry, *case) for entry in entries) for case in cases]
+    assert allow.covers(flows, np.array([case[3] for case in cases])).tolist() == expected
+    assert set(expected) == {True, False}
+    for source, *_ in cases[:30]:
+        assert allow.names(str(source)) == any(source in n for entry in entries for n in entry.sources)
 
 
 @given(st.binary() | st.text('0123456789.:/,;"#- \n\tportany').map(str.encode))

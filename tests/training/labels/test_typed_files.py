@@ -58,7 +58,7 @@ def test_a_spreadsheets_file_reads_the_same_and_can_be_added_to(tmp_path, text):
     [
         ("source", "sorce", "line 1: the heading 'sorce' is unknown"),
         (CLEAN, "", "is empty"),
-        (CLEAN, "label,source,note,port\nclean,10.0.0.1,ticket #7,22", "hides the later cells"),
+        (CLEAN, "label,source,port\nclean,10.0.0.1 # ticket 7,22", "hides the later cell '22'"),
         ("port,from", "port,port", "two 'port' columns"),
         (CLEAN.splitlines()[0], "", "needs these headings"),
         ("T08:00Z", " 08:00", "line 2: .* has no time zone"),
@@ -66,6 +66,11 @@ def test_a_spreadsheets_file_reads_the_same_and_can_be_added_to(tmp_path, text):
         ("113.9", "113.9/24", "write 203.0.113.9 for the host or"),
         ("203.0.113.9", "", "needs a source or a destination"),
         ("2001:db8::/64", "0.0.0.0/0", "line 3: 'clean' needs a host or an end"),
+        ("clean,,2001:db8::/64", "unsure,any,", "line 3: 'unsure' needs a host, a port or a period"),
+        ("2001:db8::/64,,,", ",,,2999-01-01Z", "line 3: '2999-01-01Z' is in the future"),
+        (",,,,,backups", ",,,,backups", "line 3: 'backups' stands under 'incident'"),
+        (",,,,,backups", ",,,,2026-03-14Z,", "line 3: the time .* stands under 'incident'"),
+        ("label,source", "clen,10.0.0.1\nlabel,source", "line 1: the table needs these headings"),
         (",22,", ",8.080,", "not a port"),
         ("clean", "fine", "line 3: 'fine' is not a label"),
         ("backups", "backups,nightly", "more cells than there are headings"),
@@ -78,14 +83,31 @@ def test_a_fault_is_named(tmp_path, old, new, message):
         read(tmp_path, CLEAN.replace(old, new))
 
 
+def test_a_later_verdict_replaces_only_the_rows_that_it_takes_in(tmp_path):
+    rows = "label,destination,incident\nudp-flood,10.0.0.1,a1\nudp-flood,10.0.0.2,a1\nclean,10.0.0.2,a1\n"
+    in_force = [(kind_name(label.kind), str(label.destination[0])) for label in read(tmp_path, rows)]
+    assert in_force == [("udp-flood", "10.0.0.1"), ("clean", "10.0.0.2")]
+
+
+def test_a_row_that_would_make_the_file_unreadable_is_not_added(tmp_path):
+    read(tmp_path, CLEAN)
+    with pytest.raises(InputError, match=r"no label was added.*longer than the limit"):
+        add_labels(tmp_path / "labels.csv", [{"label": "unsure", "port": "22", "note": "x" * 1001}])
+    assert (tmp_path / "labels.csv").read_text() == CLEAN
+
+
 @given(note=st.text(max_size=60) | st.sampled_from(["=1+1", "a;b;c", '"', "#1\nclean,10.0.0.0/8", "@x"]))
 def test_a_note_stays_a_note(tmp_path_factory, note):
     path = tmp_path_factory.mktemp("note") / "labels.csv"
     for _ in range(2):
-        add_labels(path, [{"label": "unsure", "note": note}])
+        add_labels(path, [{"label": "unsure", "port": "22", "note": note}])
     assert [kind_name(label.kind) for label in read_labels(path)] == ["unsure", "unsure"]
     assert (
-        not path.read_text().splitlines()[1].removeprefix("unsure,,,,,,,").lstrip('"').startswith((*"=+-@",))
+        not path.read_text()
+        .splitlines()[1]
+        .removeprefix("unsure,,,22,,,,")
+        .lstrip('"')
+        .startswith((*"=+-@",))
     )
 
 
