@@ -197,7 +197,7 @@ def test_an_error_leaves_the_stored_dataset_and_a_damaged_or_newer_one_is_never_
     before = path.read_bytes()
     assert path.stat().st_mode & 0o077 == 0
     assert "no readable log at" in site.command("dataset", site.logs / "typo.json", code=2)
-    site.labels("unsure")
+    site.labels("unsure,0.0.0.0/0")
     assert "no flow is left" in site.command("dataset", code=2)
     assert path.read_bytes() == before
 
@@ -295,7 +295,7 @@ def test_flows_that_too_wide_a_label_crowds_out_return_and_the_room_for_them_is_
     monkeypatch.setattr(build, "LABELLED_ROWS", 30 * 100)
     monkeypatch.setattr(build, "SET_ASIDE_ROWS", 120)
     site.log(records.browsing(10**5, count=2000))
-    site.labels("clean,,,,,2030-01-01 UTC")
+    site.labels("clean,,,,,2026-01-04 UTC")
     assert site.refresh().set_aside.flows.size > len(before) / 2
     site.labels(f"clean,{GUESSER}")
     assert trained(site.refresh()) == before
