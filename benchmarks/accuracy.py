@@ -3,7 +3,8 @@
 from statistics import fmean
 
 import numpy as np
-from simulated import Bench, coordinator, federate, main, table
+from simulated import Bench, coordinator, federate, main
+from tables import table
 
 from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
 from fedids.training.data.rows import Rows

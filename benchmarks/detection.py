@@ -16,6 +16,7 @@ from statistics import median
 import detection_trials as trials
 import numpy as np
 from detection_trials import Trial, in_blocks
+from tables import print_headings, print_row
 
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES
@@ -34,10 +35,6 @@ EVIDENT = 20  # Attack flows, in either direction.
 DAYS = (1, 2, 3)  # Seeds that neither training nor tuning has used.
 COLD_STARTS = range(24)
 ABLATION_ROUNDS = 15  # Enough for a tenth of the rows.
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def summary(results):
@@ -90,12 +87,14 @@ class Bench:
         return score(self.kdd_test.labels, labels[likeliest])
 
     def held_out(self):
-        row("captures", "found", "right family", "benign with an alert", "false incidents")
-        row("all", *summary(self.scanned))
+        print_headings("captures", "found", "right family", "benign with an alert", "false incidents")
+        print_row("all", *summary(self.scanned))
         for fold in self.folds:
-            row(fold.path.stem, *summary([pair for pair in self.scanned if pair[0].model is fold]))
+            print_row(fold.path.stem, *summary([pair for pair in self.scanned if pair[0].model is fold]))
         for label in sorted({trial.capture.label for trial in self.attacks}):
-            row(CLASSES[label].name, *summary([p for p in self.scanned if p[0].capture.label == label])[:2])
+            print_row(
+                CLASSES[label].name, *summary([p for p in self.scanned if p[0].capture.label == label])[:2]
+            )
         for trial, found in self.scanned:
             families = {i.family for i in (trial.hits(found) if trial.is_attack else found)} or {"normal"}
             if trial.capture.family not in families:
@@ -108,11 +107,13 @@ class Bench:
 
     def sensitivity(self):
         for level in (0, 0.25, 0.5, 0.75, 1):
-            row(level, *summary([(t, incidents(t.model, [t.flows], sensitivity=level)) for t in self.trials]))
+            print_row(
+                level, *summary([(t, incidents(t.model, [t.flows], sensitivity=level)) for t in self.trials])
+            )
 
     def order(self):
         fed = [(trial, incidents(trial.model, trials.live(trial.flows))) for trial in self.trials]
-        row("live order", *summary(fed))
+        print_row("live order", *summary(fed))
         lost = [
             t
             for (t, scan), (_, run) in zip(self.scanned, fed, strict=True)
@@ -141,7 +142,7 @@ class Bench:
             for order, batches in (("scan", in_blocks(day.flows)), ("live", trials.live(day.flows, 500))):
                 found = incidents(self.model, batches)
                 blamed = [f"{day.actors[i.flow_id >> 32].__name__}: {i.label}, {i.evidence}" for i in found]
-                row(
+                print_row(
                     f"day {seed}",
                     f"{len(day.flows):,} flows",
                     f"{len(day.actors)} actors",
@@ -182,7 +183,7 @@ class Bench:
             results = [(trial, incidents(trial.model, [trial.flows])) for trial in self.trials_of(models)]
             noise = median(len(incidents(model, in_blocks(hour))) for model in models)
             accuracy = median(self.on_kdd(model).binary_accuracy for model in models)
-            row(name, *summary(results), noise, f"{accuracy:.1%}")
+            print_row(name, *summary(results), noise, f"{accuracy:.1%}")
 
     def kdd(self):
         print("KDDTest+:", self.on_kdd(self.model))

@@ -5,7 +5,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from simulated import Bench, coordinator, federate, main, table
+from simulated import Bench, coordinator, federate, main
+from tables import table
 
 from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
 from fedids.training.learning.choices import AGGREGATORS, DETECTORS

@@ -17,6 +17,7 @@ from itertools import islice
 from pathlib import Path
 
 import service_traffic as traffic
+from tables import print_headings, print_row
 
 from support.programs import BIN
 from support.rotating import RotatingLog
@@ -28,7 +29,7 @@ ROTATE_BYTES = 128 << 20
 
 
 def report(what, figure, target=""):
-    print(f"| {what} | {figure} | {target} |", flush=True)
+    print_row(what, figure, target)
 
 
 def megabytes(sidecar, field="VmRSS"):
@@ -159,7 +160,7 @@ def main():
         hour = (args.log or Path(scratch, "hour.json")).absolute()
         if not hour.exists():
             traffic.write_hour(hour)
-        print("| what | measured | target |\n|---|---|---|")
+        print_headings("what", "measured", "target")
         for name in args.parts or parts:
             with tempfile.TemporaryDirectory() as folder, closing(Sidecar(Path(folder))) as sidecar:
                 parts[name](sidecar, hour)

@@ -23,6 +23,7 @@ from pathlib import Path
 
 import numpy as np
 from sharing_traffic import CASES, with_habit
+from tables import print_headings, print_row
 
 from fedids.sidecar.detect.detector import Settings
 from fedids.sidecar.detect.pipeline import Pipeline
@@ -159,9 +160,9 @@ def main():
     cases = {"taught": NEW_CASES, "dismissed": REPEATS, "similar": NEW_CASES, "familiar": len(FAMILIAR)}
     cases |= Counter(f"real {row['kind']}" for row, _ in captures)
     columns = (*cases, "other false", "quarantined", "refusals")
-    print(f"Alerts, starting from {Model().id}")
-    print(" " * 8, *(f"{column:>11}" for column in columns))
-    print("of      ", *(f"{count * args.seeds:11}" for count in cases.values()))
+    print(f"Alerts, starting from {Model().id}\n")
+    print_headings("case", "model", *columns)
+    print_row("of", "", *(cases[column] * args.seeds if column in cases else "" for column in columns))
     for place, case in enumerate(CASES):
         totals = {name: Counter() for name in ("bundled", "alone", "together")}
         for seed in range(args.first_seed, args.first_seed + args.seeds):
@@ -169,9 +170,9 @@ def main():
                 models = trial(Path(scratch), case, 1000 * seed + 100 * place, args.bystanders, totals)
                 for name, model in models.items():
                     totals[name].update(captures_alerted_on(captures, Model(model)))
-        print(f"{case[0].__name__} labelled, {case[2].__name__} dismissed")
+        about = f"{case[0].__name__} labelled, {case[2].__name__} dismissed"
         for name, counts in totals.items():
-            print(f"{name:8}", *(f"{counts[column]:11}" for column in columns), flush=True)
+            print_row(about, name, *(counts[column] for column in columns))
 
 
 if __name__ == "__main__":

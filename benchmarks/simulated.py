@@ -3,7 +3,7 @@
 import argparse
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -50,14 +50,6 @@ def federate(data: Data, seed: int, experiment: Experiment | None = None, **chan
     for _ in simulate_rounds(running, data, experiment or Experiment()):
         pass
     return running.state
-
-
-def table(headings: str, rows: Iterable[Iterable[object]]) -> None:
-    """Markdown, a row at a time."""
-    print(f"| {headings} |\n|{'---|' * (headings.count('|') + 1)}", flush=True)
-    for row in rows:
-        print("|", " | ".join(map(str, row)), "|", flush=True)
-    print()
 
 
 def main(about: str, sections: list[Callable[[Bench], None]]) -> None:

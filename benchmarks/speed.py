@@ -17,6 +17,7 @@ import service
 import service_traffic as traffic
 from measuring import measure, plain_loop
 from service import report
+from tables import print_headings
 
 from support import records
 from support.sidecar import Sidecar
@@ -163,7 +164,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options)
-        print("| what | measured | target |\n|---|---|---|")
+        print_headings("what", "measured", "target")
         for name in options.only:
             parts[name](bench)
 
