@@ -7,8 +7,9 @@ import numpy as np
 
 from fedids.sidecar.admin import timeouts
 from fedids.sidecar.admin.findings import Finding
-from fedids.sidecar.admin.home_net import read_home_net
+from fedids.sidecar.admin.home_net import not_in, read_home_net
 from fedids.sidecar.admin.suricata_config import Lookup
+from fedids.sidecar.base.addresses import Network
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import Flows
 from fedids.sidecar.eve.home import Home
@@ -39,20 +40,21 @@ def check_timeouts(setting: Lookup, inline: bool) -> Finding:
     )
 
 
-def check_home_net(setting: Lookup) -> Iterator[Finding]:
-    """For a configuration that sets no `home`."""
+def check_home_net(setting: Lookup, configured: list[Network]) -> Iterator[Finding]:
+    """`configured` is the setting `home`."""
+    only_private = not not_in(Home(), configured)
     try:
         home_net = read_home_net(setting)
     except ValueError as error:
-        yield Finding("warn", "HOME_NET", f"`home` is not set, and HOME_NET is unusable: {error}", _SET_HOME)
+        if only_private:
+            yield Finding("warn", "HOME_NET", f"it is unusable: {error}", _SET_HOME)
         return
-    private = Home()
-    if home_net.too_wide:
+    if home_net.too_wide and only_private:
         text = "it is `any`, or nearly, so only private addresses and this host's count as inside"
         yield Finding("warn", "HOME_NET", text, _SET_HOME)
-    elif public := [network for network in home_net.networks if str(network[0]) not in private]:
-        text = f"it has {public[0]}, but `home` is not set, so an attack from there is not urgent"
-        yield Finding("warn", "HOME_NET", text, "fedids setup --install && systemctl reload fedids")
+    elif missing := not_in(Home(configured), home_net.networks):
+        text = f"it has {missing[0]}, but `home` does not, so an attack from there is not urgent"
+        yield Finding("warn", "HOME_NET", text, _SET_HOME)
 
 
 def check_coverage(flows: Flows, home: Home) -> Iterator[Finding]:

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from fedids.sidecar.admin.check_settings import check_home_net, check_timeouts
 from fedids.sidecar.admin.findings import Account, Finding
 from fedids.sidecar.admin.inline import configured_inline
 from fedids.sidecar.admin.suricata_config import Lookup, Settings
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.eve.home import parse_home
 from fedids.sidecar.model.classes import ATTACK_FAMILIES
 from fedids.sidecar.outputs import datasets
 from fedids.sidecar.outputs.command_socket import CommandSocket
@@ -48,8 +50,8 @@ def check_suricata(config: Config, account: Account, settings: Settings) -> Iter
 
 def _check_settings(config: Config, setting: Lookup, inline: bool) -> Iterator[Finding]:
     yield check_timeouts(setting, inline)
-    if not config.home:
-        yield from check_home_net(setting)
+    with suppress(InputError):  # check_service reports it.
+        yield from check_home_net(setting, parse_home(config.home))
 
 
 def _unreachable(path: Path, error: OSError) -> Finding:

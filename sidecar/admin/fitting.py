@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from fedids.sidecar.admin.home_net import not_in
 from fedids.sidecar.admin.suricata_config import Settings, flow_log, socket_path
 from fedids.sidecar.admin.timeouts import with_short_timeouts, without_short_timeouts
 from fedids.sidecar.base.addresses import Network
+from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.eve.home import Home, parse_home
 
+EMPTY_DATASET = "fedids-empty.lst"
+
+_FROM_HOME_NET = "# From Suricata's HOME_NET:"
+_HOME_KEY = re.compile(r"""^\ufeff?[ \t]*["']?home["']?[ \t]*=""", re.MULTILINE | re.IGNORECASE)
 _DATASET = re.compile(r"dataset: *isset, *(fedids-\w+-v[46]), *(type \w+)[^;]*;(?!.*\1-loaded)")
 
 
@@ -22,19 +30,22 @@ def fit_yaml(text: str, settings: Settings, blocking: bool, short_timeouts: bool
 
 def fit_rules(text: str) -> str:
     """Give each rule the dataset that shows it to be loaded."""
-    return _DATASET.sub(r"\g<0> dataset:isnotset,\1-loaded,\2,hashsize 16,load /dev/null;", text)
+    return _DATASET.sub(rf"\g<0> dataset:isnotset,\1-loaded,\2,hashsize 16,load {EMPTY_DATASET};", text)
 
 
 def fit_home(text: str, networks: Sequence[Network]) -> str:
-    """fedids.toml with `home` set, unless it is set already."""
-    if not networks or re.search(
-        r"""^\ufeff?[ \t]*["']?home["']?[ \t]*=""", text, re.MULTILINE | re.IGNORECASE
-    ):
+    """fedids.toml with `home` set. One that is set stays, unless it is setup's and all private."""
+    if not networks:
         return text
-    lines = f"# From Suricata's HOME_NET:\nhome = [{', '.join(map(quoted_string, networks))}]"
-    text, found = re.subn(
-        r"^#home = .*$", lambda line: f"{line[0]}\n{lines}", text, count=1, flags=re.MULTILINE
-    )
+    setting = f"home = [{', '.join(map(quoted_string, networks))}]"
+    if ours := re.search(rf"^{_FROM_HOME_NET}\r?\n(home = (\[.*?\]))", text, re.MULTILINE):
+        with suppress(InputError):
+            if not not_in(Home(), parse_home([ours[2].replace('"', "")])):
+                return text[: ours.start(1)] + setting + text[ours.end(1) :]
+    if _HOME_KEY.search(text):
+        return text
+    lines = f"{_FROM_HOME_NET}\n{setting}"
+    text, found = re.subn(r"^#home = .*\n", rf"\g<0>{lines}\n", text, count=1, flags=re.MULTILINE)
     return text if found else f"{text.rstrip()}\n\n{lines}\n"
 
 

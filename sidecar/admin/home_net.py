@@ -1,13 +1,13 @@
 """Suricata's HOME_NET as plain networks, with its variables, ranges and negations worked out."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from ipaddress import collapse_addresses, ip_network, summarize_address_range
 from typing import Any, NamedTuple
 
 from fedids.sidecar.admin.suricata_config import Lookup
 from fedids.sidecar.base.addresses import Network, parse_address, parse_network
-from fedids.sidecar.eve.home import MOST_NETWORKS
+from fedids.sidecar.eve.home import MOST_NETWORKS, Home
 
 _TOKEN = re.compile(r"[\[\]!]|[^\s,\[\]!]+")
 _EVERYTHING = [ip_network("0.0.0.0/0"), ip_network("::/0")]
@@ -31,6 +31,10 @@ def read_home_net(setting: Lookup) -> HomeNet:
     included, excluded = reader.variable("HOME_NET", 0)
     narrow = [network for network in included if network.prefixlen >= _WIDEST_PREFIX]
     return HomeNet(_without(narrow, excluded), too_wide=not included or len(narrow) < len(included))
+
+
+def not_in(home: Home, networks: Iterable[Network]) -> list[Network]:
+    return [network for network in networks if not (str(network[0]) in home and str(network[-1]) in home)]
 
 
 class _Reader:

@@ -12,7 +12,14 @@ from importlib.resources import files
 from pathlib import Path
 
 from fedids.sidecar.admin import timeouts
-from fedids.sidecar.admin.fitting import fit_home, fit_paths, fit_rules, fit_yaml, quoted_string
+from fedids.sidecar.admin.fitting import (
+    EMPTY_DATASET,
+    fit_home,
+    fit_paths,
+    fit_rules,
+    fit_yaml,
+    quoted_string,
+)
 from fedids.sidecar.admin.home_net import read_home_net
 from fedids.sidecar.admin.inline import why_inline
 from fedids.sidecar.admin.next_steps import next_steps
@@ -82,6 +89,7 @@ def system_files(yaml: Path, settings: Settings, short_timeouts: bool, etc: Path
         ),
         yaml.with_name("fedids.rules"): Shipped(shipped["suricata/fedids.rules"], fit_rules),
         yaml.with_name("fedids-block.rules"): Shipped(shipped["suricata/fedids-block.rules"], fit_rules),
+        yaml.with_name(EMPTY_DATASET): Shipped(shipped[f"suricata/{EMPTY_DATASET}"]),
         toml: Shipped(
             fit_paths(shipped["systemd/fedids.toml"], settings), partial(fit_home, networks=_home(settings))
         ),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from fedids.sidecar.admin.fitting import EMPTY_DATASET
 from fedids.sidecar.admin.inline import drops_open_connections
 from fedids.sidecar.admin.placement import Change
 from fedids.sidecar.admin.suricata_config import Settings, is_on
@@ -21,7 +22,7 @@ def next_steps(
     changes: Mapping[Path, Change], included: Path, yaml: Path, settings: Settings, inline: str
 ) -> list[str]:
     """`settings` are those from before setup, `included` is fedids.yaml, and `inline` the sign of that."""
-    changed = {path for path, change in changes.items() if change.before != change.after}
+    changed = {path for path, change in changes.items() if change.writes}
     before = {} if yaml in changes else dotted_settings(changes[included].before)
     after = dotted_settings(changes[included].after)
     keys = {key for key in before | after if before.get(key) != after.get(key)}
@@ -32,13 +33,14 @@ def next_steps(
         or any(path.parent.name == "suricata.service.d" for path in changed)
     )
     rule_files = {Path(value).name for key, value in after.items() if key.startswith("rule-files.")}
+    rule_files.add(EMPTY_DATASET)
     reload = any(key.startswith("rule-files.") for key in keys) or any(p.name in rule_files for p in changed)
 
     lines = []
     if restart and inline:
         warning = _ENDS_CONNECTIONS if drops_open_connections(settings) else _PAUSES
         lines += warning.format(sign=inline, yaml=yaml).split("\n")
-    if not (changed or reload):
+    if not changed:
         return ["Nothing changed, so Suricata can go on running. After an upgrade: systemctl restart fedids"]
     lines.append("Now run these." if restart else "Now run these. Suricata can go on running.")
     if any("systemd" in path.parts for path in changed):

@@ -30,6 +30,10 @@ class Change(NamedTuple):
     before: str = ""
     after: str = ""
 
+    @property
+    def writes(self) -> bool:
+        return self.outcome not in (KEPT, "unchanged")
+
 
 class _Record(msgspec.Struct):
     checksums: dict[str, str] = {}
@@ -48,7 +52,7 @@ def place(files: Mapping[Path, Shipped], record_folder: Path, dry_run: bool) -> 
         change = changes[path] = _change(path, shipped, record.checksums.get(key))
         if dry_run:
             continue
-        if change.after != change.before:
+        if change.writes:
             _write(path, change.after)
         if change.outcome not in (KEPT, CORRECTED):
             record.checksums[key] = _checksum(change.after)

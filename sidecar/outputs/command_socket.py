@@ -1,13 +1,14 @@
 """Suricata's unix command socket: one JSON object a line, and one reply to each."""
 
 import socket
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 MAX_REPLY = 4 << 20
+_MOST_INTERFACES = 4096
 
 # By capture mode: the list in suricata.yaml whose interfaces may have `copy-mode: ips`.
 INTERFACE_LISTS = {"AF_PACKET_DEV": "af-packet", "NETMAP": "netmap", "DPDK": "dpdk.interfaces"}
@@ -54,7 +55,7 @@ class CommandSocket:
                 mode == "NAPATECH" and self.setting("napatech.inline") == "yes"
             )
         section = INTERFACE_LISTS[mode]
-        names = takewhile(bool, (self.setting(f"{section}.{n}.interface") for n in count()))
+        names = takewhile(bool, (self.setting(f"{section}.{n}.interface") for n in range(_MOST_INTERFACES)))
         modes = {name: self.setting(f"{section}.{n}.copy-mode") for n, name in enumerate(names)}
         # The command line may choose interfaces other than those that are set up to forward.
         in_use = self.ask("iface-list").message
@@ -73,5 +74,5 @@ class CommandSocket:
             raise ConnectionError("Suricata closed the connection")
         try:
             return msgspec.json.decode(line, type=Reply)
-        except (ValueError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise ConnectionError("the reply is not one of Suricata's") from error

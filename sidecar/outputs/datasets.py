@@ -73,7 +73,7 @@ class Datasets:
 
     def acts_on(self, entry: Entry) -> bool:
         """Whether Suricata is alerting on this host, or for a block, dropping its packets."""
-        return entry in self.held and entry.purpose in self.loaded and (self.inline or entry.purpose != BLOCK)
+        return entry in self.held and entry.purpose in self.loaded
 
     def match(self, wanted: Set[Entry]) -> int:
         """Make the datasets hold these entries and no others. Returns how many were refused."""
@@ -82,7 +82,9 @@ class Datasets:
                 clear(self.suricata, purpose)  # Whatever a crash left behind.
                 self._found.add(purpose)
         self.loaded = frozenset(purpose for purpose in self._found if rules_loaded(self.suricata, purpose))
-        missing = [entry for entry in wanted - self.held if entry.purpose in self._found]
+        # A passive Suricata would log "traffic from a blocked host", and let it pass.
+        usable = self._found if self.inline else self._found - {BLOCK}
+        missing = [entry for entry in wanted - self.held if entry.purpose in usable]
         removed = {entry for entry in self.held - wanted if remove(self.suricata, entry)}
         added = {entry for entry in missing if command(self.suricata, "add", entry).ok}
         self.held = (self.held - removed) | added

@@ -76,6 +76,19 @@ def test_a_log_whose_new_lines_are_unreadable_fails(folder):
     assert code == 1 and report["lines"].startswith("FAIL 1,000 of the last 1,000 lines cannot be read")
 
 
+def test_every_log_is_checked_and_none_is_taken_for_anothers_successor(folder):
+    write_log(folder / "eve.json")
+    os.utime(folder / "eve.json", (0, time.time() - 120))
+    write_log(folder / "eve.1.json")
+    assert doctor(folder, f"--eve={folder}/eve.1.json")[0] == 0
+    for sensor in ("a", "b"):
+        (folder / sensor).mkdir()
+        write_log(folder / sensor / "eve.json")
+    (folder / "b/eve.json").write_text('{"event_type":"alert"}\n')
+    code, report = doctor(folder, f"--eve={folder}/eve.1.json", f"--eve={folder}/*/eve.json")
+    assert code == 1 and report["flows"].startswith("FAIL") and "b/eve.json" in report["log"]
+
+
 def test_a_log_without_flows_fails_and_says_what_it_has(folder):
     (folder / "eve.json").write_text('{"event_type":"alert"}\n{"event_type":"anomaly"}\n')
     code, report = doctor(folder)
@@ -107,7 +120,7 @@ def test_a_home_that_covers_almost_none_of_the_traffic_earns_a_warning(folder):
 def test_a_home_net_that_fedids_lacks_earns_a_warning(folder, chosen_suricata, home_net, says):
     yaml = folder / "suricata.yaml"
     yaml.write_text(f'{STOCK_YAML.read_text()}vars.address-groups.HOME_NET: "{home_net}"\n')
-    assert says in doctor(folder, f"--suricata-config={yaml}")[1]["HOME_NET"]
+    assert says in doctor(folder, f"--suricata-config={yaml}", "--home=10.0.0.0/8")[1]["HOME_NET"]
     assert "HOME_NET" not in doctor(folder, f"--suricata-config={yaml}", "--home=203.0.113.0/24")[1]
 
 

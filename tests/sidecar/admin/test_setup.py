@@ -163,6 +163,7 @@ def test_new_rules_need_only_a_reload(yaml, folder):
 @pytest.mark.live
 def test_an_upgrade_corrects_the_releases_install(released, folder):
     outcomes, advice = set_up(released)
+    assert outcomes.pop("fedids-empty.lst") == "new" and released.with_name("fedids-empty.lst").exists()
     assert set(outcomes.values()) == {"updated", "unchanged"} and "restart suricata" in advice
     assert timeouts(released) == timeouts(STOCK_YAML)
     assert read_settings(released)["unix-command.enabled"] == "auto"
@@ -211,6 +212,17 @@ def test_a_home_that_is_set_stays_and_any_sets_none(yaml, folder, messages):
     append(toml, 'Home = "203.0.113.0/24"\n')
     append(yaml, "vars.address-groups.HOME_NET: 198.51.100.0/24\n")
     assert set_up(yaml)[0]["fedids.toml"] == KEPT
+
+
+@pytest.mark.live
+def test_the_stock_home_net_gives_way_to_a_later_one_in_an_edited_file(yaml, folder):
+    toml = folder / "fedids/fedids.toml"
+    set_up(yaml)
+    append(toml, "sensitivity = 0.6\n")
+    for home_net in ("198.51.100.0/24", "203.0.113.0/24"):  # The first might be the administrator's by then.
+        append(yaml, f"vars.address-groups.HOME_NET: {home_net}\n")
+        set_up(yaml)
+        assert tomllib.loads(toml.read_text())["home"] == ["198.51.100.0/24"]
 
 
 @pytest.mark.live

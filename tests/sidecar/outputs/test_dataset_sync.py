@@ -81,11 +81,12 @@ def test_the_datasets_have_room_for_the_most_hosts(lab):
 
 @pytest.mark.live
 def test_a_suricata_that_only_listens_is_never_said_to_block(lab, messages):
-    Suricata(lab, block_rules=True).start()
+    suricata = Suricata(lab, block_rules=True).start()
     with syncing(lab.folder, block=("r2l",)) as sync:
         sync.report([incident()])
         wait_for(lambda: f"Cannot block {ATTACKER}: Suricata is not inline" in messages())
         assert not (sync.blocks(incident()) or sync.status.blocked or "Blocking" in messages())
+        assert suricata.holds("r2l", ATTACKER) and not suricata.holds("block", ATTACKER)
         unblock = ["unblock", "--state-dir", lab.folder, "--socket", lab.folder / "socket"]
         listing = run("fedids", *unblock)
         assert listing.stdout == "" and "not inline" in listing.stderr and "Nobody" in listing.stderr
