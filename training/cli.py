@@ -17,6 +17,7 @@ COMMANDS = {
     "revoke": "shut a site out for good (coordinator)",
     "status": "show rounds, sites, suspicion and scores",
     "generate": "write made-up traffic as a Suricata log",
+    "record": "record real clients and attack tools as Suricata logs",
     "rebuild": "train the bundled model from public data",
 }
 

@@ -1,0 +1,1 @@
+"""Recording real clients, servers and attack tools as Suricata logs them."""
