@@ -17,8 +17,8 @@ def medusa(module: str, options: str = "", tasks: str = "1|2|4|8") -> Tool:
     return Tool(command, r"ACCOUNT FOUND.*SUCCESS")
 
 
-def ncrack(module: str, options: str = "") -> Tool:
-    limits = "CL={tasks:2|4|8},at={tries:1|3|6},to=40s"
+def ncrack(module: str, options: str = "", tasks: str = "2|4|8") -> Tool:
+    limits = f"CL={{tasks:{tasks}}},at={{tries:1|3|6}},to=80s"
     command = f"ncrack -U users -P passwords -iL hosts -p {module}:{{port}} -g {limits}{options}"
     return Tool(command, "Discovered credentials")
 

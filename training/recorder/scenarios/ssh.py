@@ -86,8 +86,8 @@ def either(settings: Settings) -> Server:
     return settings.random("which").choice([openssh, openssh, openssh, dropbear])(settings)
 
 
-def for_libssh2(settings: Settings) -> Server:
-    """Debian 12's libssh2 misspells the Diffie-Hellman exchanges, so it cannot agree on one."""
+def without_group14(settings: Settings) -> Server:
+    """Debian 12's libssh2 misspells the name of that key exchange, and ncrack stalls in it."""
     return openssh(settings, [name for name in _KEY_EXCHANGES if name != "group14"])
 
 
@@ -143,7 +143,8 @@ _jobs = partial(repeated, times=(20, 32))
 _loop = partial(guessing_loop, guesses=(20, 32), parallel=(4,))
 _list = partial(guessing, guesses=(40, 70))
 _spray = partial(guessing, guesses=(1, 2), hosts=_MANY, succeeds=False)
-_HYDRA, _MEDUSA = hydra("ssh", tasks="4|8|16"), medusa("ssh", tasks="4|8")
+_WAIT = "-w 5"  # Once a server hangs up on it, hydra would wait for half a minute.
+_HYDRA, _MEDUSA = hydra("ssh", _WAIT, tasks="4|8|16"), medusa("ssh", tasks="4|8")
 _GUESSER = Tool(_PYTHON + " guess {port} {user} 4", "found", _PARAMIKO)
 
 SCENARIOS = [
@@ -229,7 +230,7 @@ SCENARIOS = [
         "normal",
         "curl",
         "downloads by SFTP",
-        _jobs(for_libssh2, _CURL),
+        _jobs(without_group14, _CURL),
     ),
     Scenario(
         "ssh-paramiko",
@@ -284,14 +285,18 @@ SCENARIOS = [
     ),
     Scenario("ssh-hydra", "guess_passwd", "hydra", "a list", _list(openssh, _HYDRA, succeeds=False)),
     Scenario(
-        "ssh-hydra-dropbear", "guess_passwd", "hydra", "a list", _list(dropbear, hydra("ssh", tasks="3|4"))
+        "ssh-hydra-dropbear",
+        "guess_passwd",
+        "hydra",
+        "a list",
+        _list(dropbear, hydra("ssh", _WAIT, tasks="3|4")),
     ),
     Scenario(
         "ssh-hydra-hit",
         "guess_passwd",
         "hydra",
         "a list",
-        _list(either, hydra("ssh", tasks="4"), guesses=(24, 40), succeeds=True),
+        _list(either, hydra("ssh", _WAIT, tasks="4"), guesses=(24, 40), succeeds=True),
     ),
     Scenario(
         "ssh-hydra-session",
@@ -307,23 +312,25 @@ SCENARIOS = [
         "spraying",
         _spray(openssh, hydra("ssh", "-T 8", tasks="1")),
     ),
-    Scenario("ssh-medusa", "guess_passwd", "medusa", "a list", _list(for_libssh2, _MEDUSA)),
+    Scenario("ssh-medusa", "guess_passwd", "medusa", "a list", _list(without_group14, _MEDUSA)),
     Scenario(
         "ssh-medusa-session",
         "guess_passwd",
         "medusa",
         "a list",
-        _list(for_libssh2, medusa("ssh", tasks="4"), succeeds=True, session=_SESSION),
+        _list(without_group14, medusa("ssh", tasks="4"), succeeds=True, session=_SESSION),
     ),
     Scenario(
         "ssh-medusa-spray",
         "guess_passwd",
         "medusa",
         "spraying",
-        _spray(for_libssh2, medusa("ssh", tasks="1")),
+        _spray(without_group14, medusa("ssh", tasks="1")),
     ),
-    Scenario("ssh-ncrack", "guess_passwd", "ncrack", "a list", _list(openssh, ncrack("ssh"))),
-    Scenario("ssh-nmap", "guess_passwd", "nmap", "a list", _list(for_libssh2, nmap("ssh-brute"))),
+    Scenario(
+        "ssh-ncrack", "guess_passwd", "ncrack", "a list", _list(without_group14, ncrack("ssh", tasks="6|8"))
+    ),
+    Scenario("ssh-nmap", "guess_passwd", "nmap", "a list", _list(without_group14, nmap("ssh-brute"))),
     Scenario(
         "ssh-paramiko-guess",
         "guess_passwd",
@@ -357,7 +364,7 @@ SCENARIOS = [
         "guess_passwd",
         "curl",
         "a connection for each guess",
-        _loop(for_libssh2, _CURL),
+        _loop(without_group14, _CURL),
     ),
     Scenario(
         "ssh-shared",
