@@ -61,7 +61,7 @@ def listed(folder: Path) -> dict[str, dict[str, str]]:
     path = folder / LIST
     try:
         with path.open(newline="", encoding="utf-8") as file:
-            header, *rows = filter(None, csv.reader(file))
+            header, *rows = filter(any, csv.reader(file))
         if header != COLUMNS:
             raise ValueError
         return {row[0]: dict(zip(COLUMNS, row, strict=True)) for row in rows}
