@@ -47,7 +47,7 @@ class Model:
                 _columns(self.info.context, CONTEXT),
             )
         except Exception as error:  # ONNX Runtime's errors have no closer base class.
-            outside = re.search("external.?(data|initializer)", str(error), re.IGNORECASE)
+            outside = re.search(f"external.?(data|initializer)|{os.devnull}/", str(error), re.IGNORECASE)
             raise UnusableModel(
                 self.path, "it reads weights from other files" if outside else error
             ) from error
