@@ -8,13 +8,11 @@ import logging
 import sys
 from pathlib import Path
 
-import fedids.sidecar
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.text import counted
 
 log = logging.getLogger(__name__)
 
-SAMPLE = Path(fedids.sidecar.__file__).with_name("sample.eve.json.gz")
 _HELD_BACK = (
     ("allowed_flows", "flagged flow", "on the allow-list"),
     ("duplicate_flows", "flow", "seen twice and counted once"),
@@ -43,12 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-
     from fedids.sidecar.detect.allowlist import AllowList
     from fedids.sidecar.detect.detector import Settings
     from fedids.sidecar.detect.pipeline import Pipeline
     from fedids.sidecar.eve.home import Home, parse_home
-    from fedids.sidecar.eve.logs import read_logs
+    from fedids.sidecar.eve.logs import SAMPLE, read_logs
     from fedids.sidecar.model.session import Model
     from fedids.sidecar.outputs import alert_record
 

@@ -10,6 +10,7 @@ from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+import fedids.sidecar
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.text import counted
 from fedids.sidecar.eve.batch import Batch
@@ -24,6 +25,7 @@ from fedids.sidecar.eve.wrong_files import refuse_address, refuse_wrong_kind, wh
 log = logging.getLogger(__name__)
 
 STDIN = Path("-")
+SAMPLE = Path(fedids.sidecar.__file__).with_name("sample.eve.json.gz")
 _CAPTURE = re.compile(
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d|\x0a\x0d\x0d\x0a"
 )

@@ -9,13 +9,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import fedids.sidecar
 from fedids.sidecar.eve.flows import join
-from fedids.sidecar.eve.logs import read_flows
+from fedids.sidecar.eve.logs import SAMPLE, read_flows
 from fedids.sidecar.features.extractor import Extractor
 from fedids.sidecar.model.session import BUNDLED, ROWS_A_CALL, Model, UnusableModel, read_model
 
-SAMPLE = Path(fedids.sidecar.__file__).with_name("sample.eve.json.gz")
 MAX_SECONDS = 30  # Half of the unit's watchdog time.
 MAX_MEMORY = 100 << 20  # Beyond the copies of its file that loading makes.
 _BATCH_SIZES = (1, 2, 3, 7, 64, 101, ROWS_A_CALL - 1, ROWS_A_CALL)
