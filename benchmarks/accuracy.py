@@ -13,7 +13,7 @@ from fedids.training.learning.network import KDD_ARCHITECTURE, Architecture
 from fedids.training.learning.scores import FAMILY_OF
 from fedids.training.report.experiment import Experiment
 from fedids.training.report.report import Breakdown
-from fedids.training.simulation.evaluation import Examiner
+from fedids.training.simulation.evaluation import Evaluator
 from fedids.training.simulation.rounds import simulate_rounds
 from fedids.training.simulation.split import SKEW, hold_out, split
 
@@ -30,11 +30,11 @@ def spread(values, form=".3f") -> str:
 
 
 def breakdown(architecture, weights, rows: Rows) -> Breakdown:
-    return Breakdown.of(rows.labels, Examiner(architecture, rows).verdicts(weights), None)
+    return Breakdown.of(rows.labels, Evaluator(architecture, rows).verdicts(weights), None)
 
 
 def recall_by_type(weights, rows: Rows) -> float:
-    flagged = Examiner(KDD_ARCHITECTURE, rows).verdicts(weights) != NORMAL
+    flagged = Evaluator(KDD_ARCHITECTURE, rows).verdicts(weights) != NORMAL
     return fmean(flagged[rows.labels == label].mean() for label in set(rows.labels) - {NORMAL})
 
 
@@ -50,7 +50,7 @@ def recipes(bench: Bench) -> None:
             unseen = np.isin(bench.train.types, types)
             rows, held = hold_out(bench.train.rows[~unseen], seed)
             weights = federate(bench.data(split(rows, 5, SKEW, seed)), seed, recipe=recipe).weights
-            alarms = Examiner(KDD_ARCHITECTURE, held).scores(weights).false_alarm_rate
+            alarms = Evaluator(KDD_ARCHITECTURE, held).scores(weights).false_alarm_rate
             results.append([alarms, *(recall_by_type(weights, r) for r in (held, bench.train.rows[unseen]))])
         return name, *(f"{value:.1%}" for value in np.mean(results, axis=0))
 
@@ -72,10 +72,10 @@ def kddtest(bench: Bench) -> None:
     """KDDTest+, five skewed sites, three seeds"""
 
     def row(name, architecture):
-        examiner, scores = Examiner(architecture, bench.test.rows), []
+        evaluator, scores = Evaluator(architecture, bench.test.rows), []
         for seed in bench.seeds(3):
             data = bench.data(split(bench.train.rows, 5, SKEW, seed))
-            scores.append(examiner.scores(federate(data, seed, architecture=architecture).weights))
+            scores.append(evaluator.scores(federate(data, seed, architecture=architecture).weights))
         fields = "binary_accuracy", "family_macro_f1", "false_alarm_rate"
         return name, *(spread([getattr(s, field) for s in scores]) for field in fields)
 
@@ -89,7 +89,7 @@ def random_split(bench: Bench) -> None:
     for seed in bench.seeds(3):
         rows, held = hold_out(bench.train.rows, seed)
         weights = federate(bench.data(split(rows, 5, SKEW, seed)), seed, architecture=ALL_COLUMNS).weights
-        accuracies.append(Examiner(ALL_COLUMNS, held).scores(weights).accuracy)
+        accuracies.append(Evaluator(ALL_COLUMNS, held).scores(weights).accuracy)
         overflows.append(breakdown(ALL_COLUMNS, weights, held).classes["buffer_overflow"].f1)
     table("23-class accuracy | buffer_overflow F1", [[spread(accuracies), spread(overflows, ".2f")]])
 
@@ -99,7 +99,7 @@ def lone_type(bench: Bench) -> None:
 
     def found(weights, rows):
         return (
-            FAMILY_OF[Examiner(KDD_ARCHITECTURE, rows).verdicts(weights)] == FAMILY_OF[rows.labels]
+            FAMILY_OF[Evaluator(KDD_ARCHITECTURE, rows).verdicts(weights)] == FAMILY_OF[rows.labels]
         ).mean()
 
     def row(name):

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import psutil
+from tables import print_headings, print_row
 
 from fedids.training.federation import wire
 from fedids.training.federation.compatibility import compatibility_hash
@@ -93,9 +94,9 @@ def main():
     for count in parser.parse_args().sites:
         with tempfile.TemporaryDirectory() as root:
             columns[f"{count} sites"] = measure(count, Path(root))
-    print("| |", " | ".join(columns), "|\n|---" + "|---" * len(columns) + "|")
+    print_headings("", *columns)
     for row in next(iter(columns.values())):
-        print(f"| {row} |", " | ".join(column[row] for column in columns.values()), "|")
+        print_row(row, *(column[row] for column in columns.values()))
 
 
 if __name__ == "__main__":

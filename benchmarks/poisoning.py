@@ -15,7 +15,7 @@ from fedids.training.learning.network import KDD_ARCHITECTURE
 from fedids.training.report.experiment import Attack, Experiment
 from fedids.training.report.report import Detection
 from fedids.training.simulation.attacks import choose_attackers
-from fedids.training.simulation.evaluation import Examiner
+from fedids.training.simulation.evaluation import Evaluator
 from fedids.training.simulation.rounds import simulate_rounds
 from fedids.training.simulation.split import SKEW, split
 
@@ -44,7 +44,7 @@ _clean_weights = {}
 
 def attacked(bench: Bench, kind, runs, skew=SKEW, malicious=None, manner=None, **changes) -> list[Outcome]:
     """`runs` gives the number of seeds for each number of sites."""
-    examiner, outcomes = Examiner(KDD_ARCHITECTURE, bench.test.rows), []
+    evaluator, outcomes = Evaluator(KDD_ARCHITECTURE, bench.test.rows), []
     for count, seed in ((count, seed) for count, seeds in runs.items() for seed in bench.seeds(seeds)):
         sites = split(bench.train.rows, count, skew, seed)
         attack = Attack(kind, choose_attackers(list(sites), seed, malicious), **manner or {})
@@ -53,14 +53,14 @@ def attacked(bench: Bench, kind, runs, skew=SKEW, malicious=None, manner=None, *
             _clean_weights[key] = federate(bench.data(honest), seed, detector="none").weights
         state = federate(bench.data(sites), seed, Experiment(attack), **changes)
         models, removals = (state.weights, _clean_weights[key]), state.quarantined.values()
-        accuracy, clean_accuracy = (examiner.scores(weights).binary_accuracy for weights in models)
+        accuracy, clean_accuracy = (evaluator.scores(weights).binary_accuracy for weights in models)
         outcomes.append(
             Outcome(
                 count,
                 len(attack.sites),
                 sum(r.site in attack.sites and r.round < attack.start + IN_TIME for r in removals),
                 Detection.of(count, set(attack.sites), set(state.quarantined)),
-                *(examiner.attack_success(weights, kind) for weights in models),
+                *(evaluator.attack_success(weights, kind) for weights in models),
                 accuracy - clean_accuracy,
             )
         )
@@ -174,7 +174,7 @@ def variations(bench: Bench) -> None:
 
 def aggregators(bench: Bench) -> None:
     """KDDTest+ binary accuracy and family macro-F1 by aggregator, with no detector (10 sites, two seeds)"""
-    examiner = Examiner(KDD_ARCHITECTURE, bench.test.rows)
+    evaluator = Evaluator(KDD_ARCHITECTURE, bench.test.rows)
 
     def cell(kind, changes):
         scores = []
@@ -182,7 +182,7 @@ def aggregators(bench: Bench) -> None:
             sites = split(bench.train.rows, 10, SKEW, seed)
             experiment = Experiment(Attack(kind, choose_attackers(list(sites), seed)) if kind else None)
             state = federate(bench.data(sites), seed, experiment, detector="none", **changes)
-            scores.append(examiner.scores(state.weights))
+            scores.append(evaluator.scores(state.weights))
         return (
             f"{fmean(s.binary_accuracy for s in scores):.3f}, {fmean(s.family_macro_f1 for s in scores):.2f}"
         )

@@ -10,7 +10,7 @@ from fedids.training.learning.state import State
 from fedids.training.simulation.attacks import BACKDOORS, triggered
 
 
-class Examiner:
+class Evaluator:
     def __init__(self, architecture: Architecture, test: Rows) -> None:
         self._architecture, self._test = architecture, test
         self._inputs = scaled_inputs(architecture, test)
@@ -28,8 +28,8 @@ class Examiner:
         attacks = self._test[self._test.labels != NORMAL]
         if not len(attacks):
             return 0.0
-        examiner = Examiner(self._architecture, triggered(attacks) if kind in BACKDOORS else attacks)
-        return 1 - examiner.scores(weights).attack_recall
+        evaluator = Evaluator(self._architecture, triggered(attacks) if kind in BACKDOORS else attacks)
+        return 1 - evaluator.scores(weights).attack_recall
 
 
 def train_alone(start: State, site: Site, reference_set: Site) -> Weights:

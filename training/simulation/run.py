@@ -22,7 +22,7 @@ from fedids.training.learning.state import State, pack
 from fedids.training.report.experiment import Experiment
 from fedids.training.report.report import Breakdown, Detection, Report
 from fedids.training.simulation.data import Data
-from fedids.training.simulation.evaluation import Examiner, train_alone
+from fedids.training.simulation.evaluation import Evaluator, train_alone
 from fedids.training.simulation.rounds import simulate_rounds
 
 log = logging.getLogger(__name__)
@@ -45,18 +45,18 @@ def simulate(start: State, data: Data, experiment: Experiment, folder: Path, ove
             _clear(history, overwrite)
             (folder / _STAMP).write_text(identity)
         coordinator = Coordinator(history.resume() or copy.deepcopy(start), reference_set)
-        examiner = Examiner(start.settings.architecture, data.test)
-        curve = _train(coordinator, data, experiment, history, examiner)
+        evaluator = Evaluator(start.settings.architecture, data.test)
+        curve = _train(coordinator, data, experiment, history, evaluator)
         with replacing(folder / "model.onnx") as file:
             file.write(model_of(coordinator.state))
-        report = _report(coordinator.state, data, experiment, examiner, curve)
-        report.central = examiner.scores(
+        report = _report(coordinator.state, data, experiment, evaluator, curve)
+        report.central = evaluator.scores(
             train_alone(start, data.pooled(start.settings), coordinator.reference_set)
         )
         with progress_bar("Each site alone", len(data.sites), "site") as advance:
             for name in data.sites:
                 site = data.site(name, start.settings)
-                report.alone[name] = examiner.scores(train_alone(start, site, coordinator.reference_set))
+                report.alone[name] = evaluator.scores(train_alone(start, site, coordinator.reference_set))
                 advance(1)
         report.write(folder)
     return report
@@ -84,17 +84,17 @@ def _clear(history: History, overwrite: bool) -> None:
 
 
 def _train(
-    coordinator: Coordinator, data: Data, experiment: Experiment, history: History, examiner: Examiner
+    coordinator: Coordinator, data: Data, experiment: Experiment, history: History, evaluator: Evaluator
 ) -> list[Scores]:
     """Gives the test scores of each round that the state keeps."""
     state = coordinator.state
     if state.rounds:
         log.info(f"Resuming after round {state.rounds[-1].number}.")
-    curve = [examiner.scores(read_model(history.model(done.number)).weights) for done in state.rounds]
+    curve = [evaluator.scores(read_model(history.model(done.number)).weights) for done in state.rounds]
     shown = state.step
     with progress_bar("Training", state.goal, "round", shown) as advance:
         for finished in simulate_rounds(coordinator, data, experiment, history):
-            curve.append(examiner.scores(state.weights))
+            curve.append(evaluator.scores(state.weights))
             advance(finished.step - shown, f"accuracy {curve[-1].binary_accuracy:.1%}")
             shown = finished.step
             for removal in finished.removals:
@@ -105,7 +105,7 @@ def _train(
 
 
 def _report(
-    state: State, data: Data, experiment: Experiment, examiner: Examiner, curve: list[Scores]
+    state: State, data: Data, experiment: Experiment, evaluator: Evaluator, curve: list[Scores]
 ) -> Report:
     attack = experiment.attack
     malicious = sorted(attack.sites) if attack else []
@@ -117,9 +117,9 @@ def _report(
         experiment=experiment,
         malicious=malicious,
         detection=Detection.of(len(data.sites), set(malicious), set(state.quarantined)),
-        attack_success_rate=examiner.attack_success(state.weights, attack.kind) if attack else None,
+        attack_success_rate=evaluator.attack_success(state.weights, attack.kind) if attack else None,
         test=curve[-1],
         site_rows={name: rows.counts() for name, rows in data.sites.items()},
-        breakdown=Breakdown.of(data.test.labels, examiner.verdicts(state.weights), data.novel),
+        breakdown=Breakdown.of(data.test.labels, evaluator.verdicts(state.weights), data.novel),
         curve=curve,
     )

@@ -4,7 +4,7 @@ import pytest
 from fedids.sidecar.model.classes import NORMAL
 from fedids.training.report.experiment import Attack
 from fedids.training.simulation.attacks import BACKDOORS, choose_attackers
-from fedids.training.simulation.evaluation import Examiner
+from fedids.training.simulation.evaluation import Evaluator
 from fedids.training.simulation.split import hold_out, split
 from support.rounds import federate, sites, traffic
 
@@ -21,8 +21,8 @@ def clean():
 
 @pytest.mark.parametrize("kind", BACKDOORS)
 def test_a_backdoor_opens_without_a_defence(clean, kind):
-    examiner = Examiner(clean.settings.architecture, traffic())
-    success = [examiner.attack_success(state.weights, kind) for state in (clean, undefended(kind))]
+    evaluator = Evaluator(clean.settings.architecture, traffic())
+    success = [evaluator.attack_success(state.weights, kind) for state in (clean, undefended(kind))]
     assert success[1] > max(0.8, success[0] + 0.3)
 
 
@@ -31,8 +31,10 @@ def test_a_backdoor_opens_without_a_defence(clean, kind):
     [("sign-flip", 2), ("trim", 10), ("noise", 30), ("label-flip", 1), ("all-normal", 1)],
 )
 def test_the_other_attacks_do_damage_without_a_defence(clean, kind, strength):
-    examiner = Examiner(clean.settings.architecture, traffic())
-    before, after = (examiner.scores(state.weights) for state in (clean, undefended(kind, strength=strength)))
+    evaluator = Evaluator(clean.settings.architecture, traffic())
+    before, after = (
+        evaluator.scores(state.weights) for state in (clean, undefended(kind, strength=strength))
+    )
     assert (
         after.family_macro_f1 < before.family_macro_f1 - 0.05
         or after.attack_recall < before.attack_recall - 0.05
