@@ -1,15 +1,13 @@
 """The coordinator's metrics, and its live page."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from wsgiref.simple_server import WSGIRequestHandler, make_server
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, Metric, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
+from fedids.sidecar.base import http_server
 from fedids.sidecar.base.errors import Failure
 from fedids.training.federation.progress import SiteProgress
 from fedids.training.federation.tracker import ProgressTracker
@@ -59,13 +57,6 @@ class _Metrics(Collector):
         yield refused
 
 
-class _QuietHandler(WSGIRequestHandler):
-    timeout = 30
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
 def start(tracker: ProgressTracker, host: str, port: int) -> int:
     """Serve the page at / and the metrics at /metrics. Returns the port, which 0 leaves to the system."""
     registry = CollectorRegistry()
@@ -83,8 +74,6 @@ def start(tracker: ProgressTracker, host: str, port: int) -> int:
         return [page]
 
     try:
-        server = make_server(host, port, application, ThreadingWSGIServer, _QuietHandler)
+        return http_server.serve(host, port, application)
     except OSError as error:
         raise Failure(f"cannot serve metrics on {host}:{port}: {error.strerror}; see --metrics") from error
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return server.server_port
