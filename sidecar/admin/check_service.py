@@ -13,7 +13,8 @@ from fedids.sidecar.admin.findings import Account, Finding, quoted
 from fedids.sidecar.base.addresses import listener_text
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.model import store
-from fedids.sidecar.model.session import BUNDLED, Model
+from fedids.sidecar.model.session import BUNDLED
+from fedids.sidecar.model.trial import checked_model
 from fedids.sidecar.service import startup
 from fedids.sidecar.service.config import Config
 
@@ -39,7 +40,8 @@ def _check_model(config: Config, account: Account) -> Finding:
     path = None
     try:
         path = config.model or store.in_service(config.state_dir)
-        model = Model(path)
+        installed = [] if config.model else store.installed(config.state_dir)
+        model = store.load(config.state_dir, installed[0]) if installed else checked_model(path)
     except PermissionError as error:
         return Finding("FAIL", "model", f"{error.filename}: {error.strerror}", "Run fedids doctor as root.")
     except InputError as error:

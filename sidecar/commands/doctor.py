@@ -51,9 +51,8 @@ def _findings(args: argparse.Namespace) -> Iterator[Finding]:
         file = args.config or config.DEFAULT_FILE
         if not (file.is_file() and str(error).startswith(f"{file}:")):
             raise
-        # The unit checks this file before a reload, so a running service never hears of that refusal.
         yield Finding("FAIL", "config", str(error), CORRECT_IT)
-        return
+        return  # Every other check needs the settings.
     account = Account.of_service(settings)
     suricata, home = {}, None
     if args.suricata_config:

@@ -13,8 +13,11 @@ from fedids.sidecar.admin.check_log import check_log
 from fedids.sidecar.admin.check_settings import check_timeouts
 from fedids.sidecar.admin.check_suricata import check_suricata
 from fedids.sidecar.admin.findings import Account
+from fedids.sidecar.model import store
+from fedids.sidecar.model.session import BUNDLED
 from fedids.sidecar.service.config import Config
 from support import records
+from support.flawed_models import flawed
 from support.lab import STOCK_YAML, Suricata
 from support.programs import need_root, run
 
@@ -159,6 +162,21 @@ def test_each_fault_is_reported_in_one_run(folder):
     failed = {subject for subject, text in report.items() if text.startswith("FAIL")}
     assert (code, failed) == (1, {"freshness", "flows", "socket", "allow", "model", "metrics"})
     assert "120 minutes" in report["freshness"] and "`- flow`" in report["flows"]
+
+
+def test_a_model_that_loads_but_fails_its_trial_is_refused(folder):
+    write_log(folder / "eve.json")
+    code, report = doctor(folder, f"--model={flawed(folder, 'two rows')}")
+    assert code == 1 and report["model"].startswith("FAIL cannot use the model")
+
+
+def test_an_installed_model_that_has_changed_is_refused(folder):
+    write_log(folder / "eve.json")
+    store.install(BUNDLED, folder / "state")
+    assert doctor(folder)[1]["model"].startswith("ok")
+    store.in_service(folder / "state").write_bytes(flawed(folder, "fails on 200 rows").read_bytes())
+    code, report = doctor(folder)
+    assert code == 1 and "checksum" in report["model"] and "fedids model rollback" in report["model"]
 
 
 def test_root_is_told_what_the_services_user_cannot_open():
