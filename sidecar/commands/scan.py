@@ -23,7 +23,7 @@ _HELD_BACK = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="*", type=Path, metavar="FILE", help="eve.json or pcap, gzipped or not; - is stdin")
+    add("files", nargs="*", type=Path, metavar="FILE", help="eve.json or pcap, compressed or not; - is stdin")
     add("--sample", action="store_true", help="scan the sample log that comes with fedids")
     add("--model", type=Path, metavar="FILE", help="an ONNX model instead of the bundled one")
     add("--sensitivity", type=float, default=0.5, metavar="0..1", help="higher finds more (default: 0.5)")

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "logs",
         nargs="*",
         metavar="LOG",
-        help="an eve.json file (also gzipped), a capture, a folder of logs or a quoted pattern "
+        help="an eve.json file (also compressed), a capture, a folder of logs or a quoted pattern "
         "(default: as last time, or else the service's log and its rotated files)",
     )
     folders.add_site_option(parser)

@@ -11,7 +11,7 @@ from fedids.sidecar.detect.incident import matching_key
 from fedids.sidecar.outputs.alert_record import to_line
 from support.incidents import incident
 from support.programs import run
-from support.rotating import RotatingLog
+from support.rotating import COMPRESSORS, RotatingLog
 
 
 @pytest.fixture
@@ -60,6 +60,13 @@ def test_a_missing_alert_file_is_not_taken_for_a_quiet_one(tmp_path):
 def test_a_mistyped_word_is_not_answered_with_an_all_clear(listing, word, hint):
     done = listing(word)
     assert (done.returncode, hint in done.stderr) == (2, True)
+
+
+def test_rotated_files_are_read_in_every_compression(listing, tmp_path):
+    for number, (suffix, compress) in enumerate(COMPRESSORS.items(), 5):
+        line = to_line(incident("10.0.0.9", "probe", time.time(), id=f"a{number}"))
+        (tmp_path / f"alerts.json.{number}{suffix}").write_bytes(compress(line))
+    assert listing("10.0.0.9").stderr.startswith(f"{len(COMPRESSORS)} incidents")
 
 
 def test_a_damaged_old_file_hides_nothing_else(listing, tmp_path):

@@ -19,6 +19,7 @@ from fedids.training.learning.network import Architecture
 from fedids.training.learning.onnx_file import export
 from support import records
 from support.programs import run
+from support.rotating import COMPRESSORS
 
 SCANNER, GUESSER = "10.0.0.66", "203.0.113.9"
 HEADINGS = "label,source,destination,port,from,until,incident,note\n"
@@ -43,8 +44,8 @@ class Site:
         self.logs.mkdir()
 
     def log(self, events, name="eve.json"):
-        content = records.lines(events)
-        (self.logs / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+        path = self.logs / name
+        path.write_bytes(COMPRESSORS.get(path.suffix, bytes)(records.lines(events)))
 
     def command(self, *args, code=0, **options):
         done = run("fedids-train", *args, "--dir", self.folder, **options)
@@ -74,6 +75,13 @@ def site(tmp_path, flags_refusals):
     site = Site(tmp_path, flags_refusals)
     site.log(records.browsing(count=400), "eve.json.2.gz")
     return site
+
+
+def test_rotated_logs_are_read_in_every_compression(site):
+    for number, suffix in enumerate(COMPRESSORS, 5):
+        site.log([records.flow(number, "10.0.0.77", "10.0.0.5", 443)], f"eve.json.{number}{suffix}")
+    site.dataset()
+    assert site.kinds("10.0.0.77") == {"clean": len(COMPRESSORS)}
 
 
 def test_flagged_flows_and_the_rest_of_their_activity_are_not_taken_for_clean(site):
