@@ -47,7 +47,7 @@ def main(args: argparse.Namespace) -> None:
 
 
 def _list(settings: config.Config) -> None:
-    from fedids.sidecar.model import store
+    from fedids.sidecar.model import crashes, store
     from fedids.sidecar.model.session import BUNDLED, Model
     from fedids.sidecar.model.trial import checked_model
 
@@ -56,6 +56,7 @@ def _list(settings: config.Config) -> None:
     def add(path: Path, origin: str, load: Callable[[], Model]) -> None:
         state = "standby" if any(row[1] == "in service" for row in rows) else "in service"
         try:
+            crashes.check(settings.state_dir, path)
             rows.append((load().id, state, origin, str(path)))
         except InputError as error:
             rows.append((path.stem, "broken", origin, str(path)))

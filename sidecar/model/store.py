@@ -11,6 +11,7 @@ from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.locks import locked
 from fedids.sidecar.base.stored import Format
+from fedids.sidecar.model import crashes
 from fedids.sidecar.model.session import BUNDLED, Model, UnusableModel, checksum, read_model
 from fedids.sidecar.model.trial import checked_model
 
@@ -50,11 +51,12 @@ def in_service(state_dir: Path) -> Path:
 
 
 def load(state_dir: Path, entry: Installed, workers: int = 1) -> Model:
-    """Raises InputError if it has changed since it was installed, or fails its trial."""
+    """Raises InputError if it has changed since it was installed, fails its trial, or crashes the service."""
     path = index_path(state_dir).with_name(entry.file)
     content = read_model(path)
     if not path.stem.endswith(checksum(content)):
         raise UnusableModel(path, "it is damaged (its checksum has changed); install it again")
+    crashes.check(state_dir, path)
     return checked_model(path, workers, content)
 
 

@@ -47,10 +47,10 @@ class Service:
         self._config = config = load_config()
         self._faults = Faults()
         policy = startup.policy(config)
-        self._models = ModelWatch(config, self._faults)
 
         self._held = ExitStack()
         startup.claim_state_dir(config.state_dir, self._held)
+        self._models = ModelWatch(config, self._faults)
         settings = Settings(self._models.model, config.sensitivity, policy.allow, policy.home)
         position, self._pipeline = checkpoint.load(
             config.state_dir, settings, self._faults.note_damaged_state

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Container
 
 from fedids.sidecar.base.errors import Failure
-from fedids.sidecar.model import store
+from fedids.sidecar.model import crashes, store
 from fedids.sidecar.model.fallback import ModelWithFallback
 from fedids.sidecar.model.session import BUNDLED, Model, UnusableModel
 from fedids.sidecar.model.trial import checked_model
@@ -17,9 +17,10 @@ log = logging.getLogger(__name__)
 class ModelWatch:
     def __init__(self, config: Config, faults: Faults) -> None:
         self._config, self._faults, self._stamp = config, faults, _stamp(config)
+        marker = crashes.CrashMarker(config.state_dir)
         model, problem = best_usable(config)
         faults.set("model", problem and f"{problem}. Using {model.id} instead")
-        self.model = ModelWithFallback(model, self._replace)
+        self.model = ModelWithFallback(model, self._replace, marker)
         self._previous: Model | None = None  # What a pinned file replaced, which may be on no disk now.
         self._failed: set[str] = set()
 
@@ -59,8 +60,14 @@ class ModelWatch:
 
 
 def best_usable(config: Config) -> tuple[Model, str]:
-    """The wanted model or, if an installed one is broken, the one before it and the reason."""
-    return (checked_model(config.model, config.workers), "") if config.model else _best_installed(config)
+    """The wanted model or, if it crashes or an installed one is broken, the one before it and the reason."""
+    if not config.model:
+        return _best_installed(config)
+    try:
+        crashes.check(config.state_dir, config.model)
+    except UnusableModel as error:
+        return _best_installed(config)[0], str(error)
+    return checked_model(config.model, config.workers), ""
 
 
 def _best_installed(config: Config, failed: Container[str] = ()) -> tuple[Model, str]:

@@ -1,12 +1,15 @@
 """`fedids model`, and the running service picking its changes up."""
 
 import os
+import signal
+import subprocess
+import sys
 
 import onnx
 import pytest
 
 from fedids.sidecar.base.errors import InputError
-from fedids.sidecar.model import store
+from fedids.sidecar.model import crashes, store
 from fedids.sidecar.model.session import BUNDLED, Model
 from support import records
 from support.flawed_models import flawed
@@ -85,6 +88,59 @@ def test_a_model_that_fails_in_service_gives_way_in_the_same_batch(sidecar, log,
     assert sidecar.wait_for_alerts(1)[0]["fedids"]["model"] == in_service(sidecar) == good_id
     assert (sidecar.metric("fedids_fault", part="model"), sidecar.metric("fedids_flows_total")) == (1, 200)
     assert f"Model {bad_id} failed" in sidecar.said
+
+
+# The service, with an ONNX Runtime that ends the process when a model other than the bundled one meets flows.
+DYING = """
+import os, signal, sys
+from fedids.sidecar import cli
+from fedids.sidecar.model.session import BUNDLED, Model
+
+def score(self, vector, context, usual=Model.score):
+    if self.path != BUNDLED and len(vector) > 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return usual(self, vector, context)
+
+Model.score = score
+sys.exit(cli.main())
+"""
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_model_that_keeps_ending_the_process_gives_way(sidecar, log, tmp_path, pinned):
+    good, bad = store.install(variant(tmp_path, 1), sidecar.state_dir), variant(tmp_path, 2)
+    if pinned:
+        sidecar.configure(model=bad)
+    else:
+        store.install(bad, sidecar.state_dir)
+    log.write(records.lines(records.scan(ports=200)))
+    command = [sys.executable, "-c", DYING, "run", "--config", sidecar.config, "--from-start"]
+    for _ in range(crashes.LIMIT):
+        assert subprocess.run(command, capture_output=True, timeout=60).returncode == -signal.SIGKILL
+    assert sidecar.start().wait_for_alerts(1)[0]["fedids"]["model"] == good.id
+    assert (sidecar.metric("fedids_fault", part="model"), "ran out of memory" in sidecar.said) == (1, True)
+    if pinned:
+        bad.touch()
+    else:
+        store.install(bad, sidecar.state_dir)
+    wait_for(lambda: in_service(sidecar) == Model(bad).id)
+
+
+def test_only_crashes_in_a_row_count_against_a_model(tmp_path):
+    def crash(times):
+        for _ in range(times):
+            (tmp_path / "scoring").write_text(crashes.key_of(BUNDLED))
+            crashes.CrashMarker(tmp_path)
+
+    crash(crashes.LIMIT - 1)
+    with crashes.CrashMarker(tmp_path).scoring(crashes.key_of(BUNDLED)):
+        pass
+    crash(crashes.LIMIT - 1)
+    crashes.check(tmp_path, BUNDLED)
+    crash(1)
+    crashes.CrashMarker(tmp_path)
+    with pytest.raises(InputError, match="in a row"):
+        crashes.check(tmp_path, BUNDLED)
 
 
 @pytest.mark.parametrize(
