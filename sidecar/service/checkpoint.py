@@ -83,7 +83,10 @@ def load(
             return None, Pipeline(settings)
         return position, _windows_at(position, state_dir / WINDOWS, settings, on_damage)
     if not saved:
-        return None, Pipeline(settings)
+        if not (position := _position_in(state_dir / WINDOWS)):
+            return None, Pipeline(settings)
+        on_damage(f"{path} is missing; going on from the position in {WINDOWS}, so alerts may be repeated")
+        return position, _windows_at(position, state_dir / WINDOWS, settings, on_damage)
     pipeline = _windows_at(_dated(saved.position, path), state_dir / WINDOWS, settings, on_damage)
     pipeline.restore_incidents(saved.incidents)
     return saved.position, pipeline

@@ -42,3 +42,14 @@ def test_an_alert_never_joins_a_foreign_half_line(tmp_path):
     Outbox(tmp_path, None).prepare("saved", OWED)
     (tmp_path / "alerts.json").write_bytes(EARLIER + b"a note")
     assert restart(tmp_path, "saved") == EARLIER + b"a note\n" + b"".join(OWED)
+
+
+@pytest.mark.parametrize("written", [0, 1, 2])
+def test_a_deleted_outbox_is_delivered_from_the_checkpoints_copy_once(tmp_path, written):
+    alerts, copy = tmp_path / "alerts.json", [line.decode() for line in OWED]
+    alerts.write_bytes(b"".join(OWED[:written]))
+    Outbox(tmp_path, "saved", copy).deliver(alerts)
+    assert alerts.read_bytes() == b"".join(OWED)
+    alerts.unlink()  # As a shipper may.
+    assert Outbox(tmp_path, "saved", copy).lines == []
+    assert Outbox(tmp_path, "later", copy).lines == OWED

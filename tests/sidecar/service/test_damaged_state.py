@@ -73,6 +73,15 @@ def test_the_checkpoint_and_the_windows(state, name, count):
     assert outcomes == {True, False}
 
 
+def test_without_the_checkpoint_the_log_is_not_skipped(state):
+    (state / checkpoint.CHECKPOINT).unlink()
+    told = []
+    position, _ = checkpoint.load(state, Settings(Model()), told.append)
+    assert position.logs.folders and "is missing" in told[0]
+    (state / checkpoint.WINDOWS).unlink()
+    assert (checkpoint.load(state, Settings(Model()), told.append)[0], len(told)) == (None, 1)
+
+
 def test_the_outbox_loses_nothing(saved, tmp_path):
     position, _ = checkpoint.load(saved, Settings(Model()))
     shutil.copy(saved / "outbox.json", tmp_path)
