@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from copy import copy
+from pathlib import Path
 
 from fedids.sidecar.base.text import printable
 from fedids.sidecar.eve.log_file import LogFile, is_record
-from fedids.sidecar.eve.losses import GRACE, DamagedFiles, Losses
-from fedids.sidecar.eve.rotation import FileKind, Folder, FoundFile, kind_of
+from fedids.sidecar.eve.losses import GRACE, DamagedFiles, EmptyLog, Losses
+from fedids.sidecar.eve.rotation import FileKind, Folder, FoundFile, kind_of, name_shape
 from fedids.sidecar.eve.stream import NO_LIMIT, ReadPosition, Replaced, Stream
 
 MAX_OPEN = 128
@@ -32,6 +33,7 @@ class Follower:
         since: int = 0,
         losses: Losses | None = None,
         until: list[ReadPosition] | None = None,
+        empty: Sequence[EmptyLog] = (),
     ) -> None:
         """`since` is the `file_clock` of the last look before the positions were taken."""
         self.folder, self._since, self.losses = folder, since, losses or Losses()
@@ -48,8 +50,9 @@ class Follower:
         self._misses: dict[Stream, int] = {}
         self._unclaimed: dict[int, FoundFile] = {}
         self._damaged = DamagedFiles(self.losses)
-        # A log that was empty at the stop has no fingerprint to be found by.
-        self._was_empty = bool(since) and not any(stream.position.pending for stream in self._streams)
+        self._empty = list(empty)  # At the stop. The first look accounts for them.
+        # Such a log has no fingerprint to be found by.
+        self._was_empty = bool(empty or (since and not any(s.position.pending for s in self._streams)))
 
     @property
     def has_log(self) -> bool:
@@ -78,7 +81,8 @@ class Follower:
     def unfollowed(self) -> list[FoundFile]:
         """The files beside the log that look like logs too, and are neither part nor copy of it."""
         known = {stream.position.fingerprint for stream in self._streams}
-        others = (file for file in self.files if file.kind is FileKind.OTHER and file.path.suffix == ".json")
+        suffixes = {".json", *(Path(pattern).suffix for pattern in self.folder.patterns)}
+        others = (file for file in self.files if file.kind is FileKind.OTHER and file.path.suffix in suffixes)
         return [file for file in others if file.fingerprint not in known]
 
     def skip_history(self, from_start: bool, keep: Callable[[FoundFile], bool] = lambda _: False) -> None:
@@ -159,6 +163,11 @@ class Follower:
         self._note_pending()
         return [copy(stream.position) for stream in self._streams]
 
+    def empty_logs(self) -> list[EmptyLog]:
+        """The live files that `positions` cannot list."""
+        empty = (file for file in self.files if file.kind is FileKind.LIVE and not file.fingerprint)
+        return self._empty or [EmptyLog(printable(f.path.name), f.inode, f.modified) for f in empty]
+
     def close(self) -> None:
         for stream in self._streams:
             stream.close()
@@ -223,7 +232,11 @@ class Follower:
                 return
 
     def _add_new(self, files: Iterable[FoundFile]) -> None:
-        candidates = [file for file in files if file.fingerprint and self._is_wanted(file)]
+        # Where the log went shows how this site names rotated files, such as eve.1.json with `extension`.
+        shapes = {
+            name_shape(s.found.path) for s in self._streams if s.found and s.found.kind is FileKind.OTHER
+        }
+        candidates = [file for file in files if file.fingerprint and self._is_wanted(file, shapes)]
         if not candidates:
             return
         known = {s.position.fingerprint: (peer, s) for peer in (*self.peers, self) for s in peer._streams}
@@ -234,9 +247,11 @@ class Follower:
                 self._streams.append(stream)
                 known[found.fingerprint] = self, stream
 
-    def _is_wanted(self, file: FoundFile) -> bool:
-        if file.kind is not FileKind.ROTATED:
-            return file.kind is FileKind.LIVE
+    def _is_wanted(self, file: FoundFile, shapes: set[str]) -> bool:
+        if file.kind is FileKind.LIVE:
+            return True
+        if file.kind is FileKind.OTHER:
+            return file.modified >= self._since and name_shape(file.path) in shapes
         # The saved positions need not list old files of these sorts, which may come into view at any time.
         unlisted = file.path.parent != self.folder.path or (file.compressed and file.path.suffix != ".gz")
         return not unlisted or file.modified >= self._since
@@ -268,11 +283,13 @@ class Follower:
     def _count_losses(self) -> None:
         gone = self._gone()
         self._misses = {stream: self._misses.get(stream, 0) + 1 for stream in gone}
-        lost = []
+        names = [log.name for log in self._empty if not any(map(log.may_be_in, self._unclaimed.values()))]
+        self._empty = []
         for stream in gone:
             if self._misses[stream] == GRACE and self.losses.write_off(stream):
-                name = self.folder.path / (stream.position.name or self.folder.patterns[0])
-                lost.append(f"{name} was deleted, emptied or moved away before it was read to its end")
+                names.append(stream.position.name or self.folder.patterns[0])
+        fate = "was deleted, emptied or moved away before it was read to its end"
+        lost = [f"{self.folder.path / name} {fate}" for name in names]
         new_files = (file for file in self._unclaimed.values() if file.modified >= self._since)
         # A stream whose file has become unreadable is both gone and damaged, and counts once.
         self.losses.note_files(max(lost, self._damaged.write_off(self._streams, new_files), key=len))

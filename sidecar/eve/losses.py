@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import msgspec
+
 from fedids.sidecar.eve.rotation import FileKind, FoundFile
 from fedids.sidecar.eve.stream import Stream
 
@@ -29,6 +31,22 @@ class Losses:
         if fates:
             self.lost_files += len(fates)
             self.last_lost = fates[-1]
+
+
+class EmptyLog(msgspec.Struct, frozen=True):
+    """A live file without a record, and so without a fingerprint to be found by after a stop."""
+
+    name: str
+    inode: int
+    modified: int
+
+    def may_be_in(self, file: FoundFile) -> bool:
+        """Whether this file, which no stream holds, is still that log or what rotation made of it."""
+        if file.kind is FileKind.LIVE:
+            return file.modified == self.modified or (file.inode == self.inode and file.size > 0)
+        if file.kind is FileKind.ROTATED:
+            return file.modified >= self.modified
+        return file.modified == self.modified and not file.fingerprint
 
 
 class DamagedFiles:

@@ -52,6 +52,11 @@ def kind_of(name: str, *patterns: str) -> FileKind | None:
     return FileKind.OTHER if name.startswith(tuple(re.split(r"[.*?\[]", p)[0] for p in patterns)) else None
 
 
+def name_shape(path: Path) -> str:
+    """What the names of one series share, such as eve.1.json and eve.2.json.gz."""
+    return re.sub("[0-9]+", "0", path.stem if path.suffix in SUFFIXES else path.name)
+
+
 def is_pattern(folder: Path) -> bool:
     return bool(re.search(r"[*?\[]", str(folder))) and not os.path.isdir(folder)
 

@@ -10,7 +10,7 @@ import msgspec
 
 from fedids.sidecar.base.text import printable
 from fedids.sidecar.eve.follower import MAX_OPEN, Follower, file_clock, lines_between
-from fedids.sidecar.eve.losses import Losses
+from fedids.sidecar.eve.losses import EmptyLog, Losses
 from fedids.sidecar.eve.rotation import FileKind, Folder, FoundFile, folders, is_pattern, kind_of, matching
 from fedids.sidecar.eve.stream import ReadPosition
 
@@ -22,6 +22,7 @@ class SavedLogs(msgspec.Struct):
     patterns: list[str]
     folders: dict[str, list[ReadPosition]]
     looked_at: int  # When the folders were last looked through, in nanoseconds.
+    empty: dict[str, list[EmptyLog]] = {}  # By folder.
 
 
 class Sensors:
@@ -109,7 +110,8 @@ class Sensors:
 
     def save(self) -> SavedLogs:
         positions = {printable(str(folder)): f.positions() for folder, f in self.followers.items()}
-        return SavedLogs(list(map(str, self._patterns)), positions, self._looked_at)
+        empty = {printable(str(folder)): f.empty_logs() for folder, f in self.followers.items()}
+        return SavedLogs(list(map(str, self._patterns)), positions, self._looked_at, empty)
 
     def _find_folders(self) -> None:
         self._too_many = False
@@ -141,7 +143,13 @@ class Sensors:
                 return
             self.followers.pop(oldest).close()
         log = Folder(folder, names)
-        self.followers[folder] = Follower(log, self._positions_in(log), self._saved.looked_at, self.losses)
+        saved = self._saved
+        empty = [
+            e for e in saved.empty.get(printable(str(folder)), ()) if kind_of(e.name, *names) is FileKind.LIVE
+        ]
+        self.followers[folder] = Follower(
+            log, self._positions_in(log), saved.looked_at, self.losses, empty=empty
+        )
         for path, follower in self.followers.items():
             follower.most_open = min(MAX_OPEN, _MAX_OPEN_IN_ALL // len(self.followers))
             follower.peers = [peer for peer in self.followers.values() if peer is not follower]

@@ -86,11 +86,19 @@ class _Flowless:
     """A stretch of a log without flow records, and the connections that its other records show."""
 
     def __init__(self) -> None:
-        self.overdue = False
+        self._logged = 0.0  # The time of its last line.
         self._connections: dict[bytes, bool] = {}  # Whether each is TCP.
         self._first_stats: tuple[int, int] | None = None
         self._counted = 0, 0  # New TCP and UDP flows, by Suricata's own counters.
         self._began: dict[int, tuple[float, float]] = {}  # For each wait: our clock, and the log's.
+
+    @property
+    def overdue(self) -> bool:
+        """By our clock, since a log of alerts may get no further line; by its own, in a backlog."""
+        return any(
+            time.monotonic() - ours >= wait or (its and self._logged - its >= wait)
+            for wait, (ours, its) in self._began.items()
+        )
 
     def note(self, text: bytes) -> None:
         if self.overdue:
@@ -100,11 +108,7 @@ class _Flowless:
             if TCP_SECONDS in self._began:
                 break
             self._count(line)
-        now, logged = time.monotonic(), written_at(lines[-1])
-        # The log's own clock tells sooner when a backlog is read.
-        self.overdue = any(
-            now - ours >= wait or (its and logged - its >= wait) for wait, (ours, its) in self._began.items()
-        )
+        self._logged = written_at(lines[-1])
 
     def _count(self, line: bytes) -> None:
         if flow := _FLOW_ID.search(line):

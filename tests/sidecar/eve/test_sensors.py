@@ -1,4 +1,6 @@
+import gzip
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -103,3 +105,55 @@ def test_one_missing_log_among_several_and_too_many_folders_are_problems(tmp_pat
     assert len(drain(sensors)) == 2
     missing, too_many = sensors.problems()
     assert "typo.json does not exist" in missing and "limit of 2 folders" in too_many
+
+
+@pytest.mark.parametrize(
+    ("fate", "read", "lost"),
+    [
+        ("stays empty", [], 0),
+        ("grows", [1], 0),
+        ("rotated empty", [2], 0),
+        ("rotated", [1, 2], 0),
+        ("deleted", [2], 1),
+        ("renamed", [2], 1),
+        ("emptied", [], 1),
+    ],
+)
+def test_a_log_that_was_empty_at_the_stop_is_read_or_counted(tmp_path, fate, read, lost):
+    log = tmp_path / "eve.json"
+    log.touch()
+    os.utime(log, (1e9, 1e9))
+    drain(sensors := Sensors([log]))
+    saved = Sensors([log], sensors.save()).save()  # A start saves before it looks.
+    if not fate.endswith(" empty"):
+        write(log, 1)
+    if fate == "emptied":
+        log.write_bytes(b"")
+    elif 2 in read:
+        old = log.rename(tmp_path / ("kept" if fate == "renamed" else "eve.json.1"))
+        write(log, 2)
+        if fate == "deleted":
+            old.unlink()
+    resumed = Sensors([log], saved)
+    assert ([number for _, number in drain(resumed)], resumed.losses.lost_files) == (read, lost)
+    drain(again := Sensors([log], resumed.save()))
+    assert again.losses.lost_files == 0
+
+
+@pytest.mark.parametrize("name", ["eve.{}.json", "eve-2027010{}.json", "eve.json-2027-01-01T0{}"])
+def test_rotations_under_other_names_are_all_read_after_a_stop(tmp_path, name):
+    log, history = tmp_path / "eve.json", tmp_path / name.format(3)
+    write(history, 0)
+    os.utime(history, (1e9, 1e9))
+    write(log, 1)
+    sensors = Sensors([log])
+    assert drain(sensors) == [("", 1)]
+    saved = sensors.save()
+    write(log, 2)
+    (tmp_path / f"{name.format(2)}.gz").write_bytes(gzip.compress(log.read_bytes()))
+    log.unlink()
+    write(tmp_path / name.format(1), 3)
+    write(log, 4)
+    write(tmp_path / "eve-alerts.json", 5)
+    resumed = Sensors([log], saved)
+    assert ([number for _, number in drain(resumed)], resumed.losses.lost_files) == ([2, 3, 4], 0)

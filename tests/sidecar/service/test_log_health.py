@@ -53,8 +53,9 @@ def first_fault(health, clock, make, seconds=4000):
         (lambda s: record(s, "alert", flow_id=s, proto="TCP"), 119),
         (lambda s: {"log": json.dumps(record(s, "tls", flow_id=s, proto="TCP"))}, 119),
         (lambda s: record(s, "dns", flow_id=s, proto="UDP"), 724),
-        (lambda s: s % 300 == 0 and record(s, "alert", flow_id=s, proto="TCP"), 2100),
-        (lambda s: s % 8 == 0 and stats(s, 10 * s), 112),
+        (lambda s: s % 300 == 0 and record(s, "alert", flow_id=s, proto="TCP"), 1920),
+        (lambda s: s < 20 and record(s, "alert", flow_id=s, proto="TCP"), 119),
+        (lambda s: s % 8 == 0 and stats(s, 10 * s), 108),
         # A quiet network, and one long connection.
         (lambda s: s % 8 == 0 and stats(s, 500), None),
         (lambda s: record(s, "smb", flow_id=7, proto="TCP"), None),
@@ -101,3 +102,13 @@ def test_a_log_is_stale_if_flows_go_to_a_file_beside_it(health, follower, log, a
     assert ("eve.1.json beside it" in problem()) == bool(problem()) == stale
     log.write(FLOWS)
     assert not problem()
+
+
+def test_a_stale_log_need_not_be_named_json(tmp_path):
+    (tmp_path / "eve.log").write_bytes(records.lines(records.scan(ports=3)))
+    os.utime(tmp_path / "eve.log", (0, time.time() - 90))
+    health = log_health.LogHealth(follower := Follower(Folder(tmp_path, ["eve.log"])))
+    for times in (1, 2):
+        (tmp_path / "eve.1.log").write_bytes(FLOWS * times)
+        follower.look()
+        assert ("eve.1.log beside it" in health.problem()) == (times == 2)
