@@ -14,8 +14,8 @@ from typing import Any, BinaryIO, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.ownership import replacing_for_owner
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 Document = dict[str, Any]
@@ -69,7 +69,7 @@ class Format(Generic[Record]):
 
     def save(self, path: Path, record: Record) -> None:
         self._keep_if_older(path)
-        with replacing(path, self.mode) as file:
+        with replacing_for_owner(path, self.mode) as file:
             self.encoding.write(self.to_document(record), file)
 
     def decode(self, content: bytes, where: object) -> Record:
@@ -104,7 +104,7 @@ class Format(Generic[Record]):
             version = self._version_of(self.encoding.read(path.read_bytes()), path)
             if version < self.version:
                 backup = path.with_name(f"{path.name}.v{version}.bak")
-                with path.open("rb") as old, replacing(backup, self.mode) as copy:
+                with path.open("rb") as old, replacing_for_owner(backup, self.mode) as copy:
                     shutil.copyfileobj(old, copy)
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 
 import msgspec
 import numpy as np
@@ -22,7 +23,7 @@ from fedids.training.learning.onnx_file import read_model
 from fedids.training.learning.state import Settings, State, pack
 from fedids.training.report import report
 from support import records
-from support.programs import run
+from support.programs import need_root, run
 from support.released_training import EXPECTED, FILES, run_folder, site_folder
 
 RELEASED = Architecture((4,), CONTEXT_1, CLASSES_1)
@@ -79,6 +80,21 @@ def test_labelled_flows_outlive_the_upgrade_and_the_old_file_is_kept(tmp_path):
     assert done.returncode == 0, done.stderr
     assert load_dataset(folder).rows.counts() == EXPECTED["classes"] | {"normal": 300}
     assert (folder / "dataset.json.v1.bak").read_bytes() == (FILES / "dataset.json").read_bytes()
+
+
+def test_after_sudo_the_folders_owner_has_the_dataset_and_its_backup(tmp_path):
+    need_root()
+    os.chown(folder := site_folder(tmp_path / "site"), 4711, 4712)
+    (log := tmp_path / "eve.json").write_bytes(records.lines(records.browsing()))
+    done = run("fedids-train", "dataset", log, "--dir", folder, "--state-dir", tmp_path, umask=0o077)
+    assert done.returncode == 0, done.stderr
+    written = {path.name: path.stat() for path in folder.iterdir() if path.name != "labels.csv"}
+    assert {name: (stat.st_uid, stat.st_gid, stat.st_mode & 0o777) for name, stat in written.items()} == {
+        "dataset.json": (4711, 4712, 0o600),
+        "dataset.json.v1.bak": (4711, 4712, 0o600),
+        "signatures.csv": (4711, 4712, 0o644),
+        "sources.json": (4711, 4712, 0o644),
+    }
 
 
 def test_a_state_opens_whole_and_is_kept_when_it_is_first_replaced(tmp_path):

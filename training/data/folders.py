@@ -48,7 +48,7 @@ def absolute(text: str) -> Path:
 
 
 def format_of(kind: type[AnyRecord]) -> Format[AnyRecord]:
-    # The folder is private, and its owner must read what root wrote.
+    # The folder itself is private.
     return Format(kind, encoding=READABLE_JSON, mode=0o644, migrations=kind.MIGRATIONS)
 
 

@@ -2,15 +2,14 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.csv_reader import read_lines
 from fedids.sidecar.base.errors import InputError
 from fedids.sidecar.base.headings import ADDRESS, PORT, Column, Layout
+from fedids.sidecar.base.ownership import replacing_for_owner
 from fedids.sidecar.base.sheet import Cells, Sheet
 from fedids.sidecar.base.text import printable
 from fedids.training.labels.kinds import is_kind
@@ -69,11 +68,7 @@ def add_labels(path: Path, rows: Sequence[Cells]) -> None:
         raise InputError(
             f"no label was added, since {path} could then not be read: {error.__cause__}"
         ) from error
-    with replacing(path, 0o640) as file:
-        if os.geteuid() == 0:  # After sudo, the user who trains must still be able to read it.
-            owners = [place.stat() for place in (path.parent, path) if place.exists()]
-            owner = next((stat for stat in owners if stat.st_uid), owners[-1])
-            os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+    with replacing_for_owner(path, 0o640) as file:
         file.write(content.rstrip(b"\r\n") + b"\n" + added.getvalue().encode())
 
 

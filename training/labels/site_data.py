@@ -4,8 +4,8 @@ import hashlib
 import logging
 from pathlib import Path
 
-from fedids.sidecar.base.atomic import replacing
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.ownership import replacing_for_owner
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.logs import read_logs
 from fedids.sidecar.features.context import CONTEXT
@@ -41,7 +41,7 @@ def make_dataset(folder: Path, sources: Sources, logs: list[Path], model: Model)
         raise no_logs(sources)
     folder.mkdir(0o700, parents=True, exist_ok=True)
     if not (folder / MAP_FILE).exists():
-        with replacing(folder / MAP_FILE) as file:
+        with replacing_for_owner(folder / MAP_FILE, 0o644) as file:
             file.write(SHIPPED_MAP.read_bytes())
     inputs, allow = _digest(folder, sources, logs, model), policy(settings(sources)).allow
     alerts = Alerts(read_map(folder / MAP_FILE))
