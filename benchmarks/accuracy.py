@@ -139,7 +139,7 @@ def newcomer(bench: Bench) -> None:
         return name, spread(worst), spread(last)
 
     bare = {
-        "scheduler": False,
+        "participation": False,
         "count_cap": 0,
         "clip": False,
         "recipe": Recipe(replay=0),
@@ -147,7 +147,7 @@ def newcomer(bench: Bench) -> None:
     }
     variants = {
         "default": {},
-        "`--no-scheduler`": {"scheduler": False},
+        "`--no-scheduler`": {"participation": False},
         "also no cap, clipping or replay": bare,
     }
     table("Settings | In the worst round | After 40 rounds", (row(*variant) for variant in variants.items()))

@@ -72,7 +72,7 @@ def federate(
         steps=150, batch=256, replay=2, rate=0.006, half_life=rounds / 5, dropout=0, weight_decay=0.02
     )
     settings = Settings(
-        architecture, recipe, rounds, seed, clip=False, count_cap=1, detector="none", scheduler=False
+        architecture, recipe, rounds, seed, clip=False, count_cap=1, detector="none", participation=False
     )
     coordinator = Coordinator(State.start(settings, start), reference_rows(seed, 500))
     sites = []

@@ -63,7 +63,7 @@ def main(args: argparse.Namespace) -> None:
         add_labels(args.dir / LABELS_FILE, [{**row, "note": args.note} if args.note else row for row in rows])
     for row in rows:
         log.info(", ".join([row["label"], *(f"{name} {row[name]}" for name in _SCOPE if name in row)]))
-    log.info(f"Added {counted(len(rows), 'label')} to {args.dir / LABELS_FILE}, for the next training.")
+    log.info(f"Added {counted(len(rows), 'label')} to {args.dir / LABELS_FILE}, for the next training run.")
 
 
 def _declaration(kind: str, scope: dict[str, str], ids: list[str]) -> Mapping[str, str]:

@@ -21,7 +21,7 @@ def counts_table(dataset: Dataset) -> list[str]:
     if set_aside := len(dataset.set_aside.flows):
         lines.append(
             f"Set aside: {counted(set_aside, 'labelled flow')} no longer trained on, "
-            "but kept in case a label or an option was changed by mistake."
+            "because the sample is full, or a label or an option changed; the file keeps them."
         )
     if summary.dropped:
         lines.append(f"Deleted: {counted(summary.dropped, 'flow')} set aside earlier, for lack of room.")

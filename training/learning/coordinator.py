@@ -108,7 +108,7 @@ class Coordinator:
         for name in updates:
             state.members.setdefault(name, Participation(state.step, state.weights)).note(trials[name].f1)
         shares = capped([update.rows for update in updates.values()], state.settings.count_cap)
-        if state.settings.scheduler:
+        if state.settings.participation:
             shares *= [state.members[name].participation for name in updates]
         shares /= shares.sum()
         return shares

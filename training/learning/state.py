@@ -37,7 +37,7 @@ class Settings(msgspec.Struct, frozen=True):
     count_cap: Annotated[float, Meta(ge=0)] = 2.0  # Times the median site's rows; 0 is no cap.
     detector: PoisonDetector = "fldetector"
     hessian: bool = True
-    scheduler: bool = True
+    participation: bool = msgspec.field(default=True, name="scheduler")  # Whether it scales a site's weight.
     thresholds: Thresholds = Thresholds()  # For the exported model.
     reference_rows: Annotated[int, Meta(ge=100, le=1_000_000)] = msgspec.field(
         default=4000, name="trusted_rows"

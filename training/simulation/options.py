@@ -44,7 +44,7 @@ def start(args: Namespace, data: Data) -> State:
         defaults,
         seed=args.seed,
         clip=not args.no_clip,
-        scheduler=not args.no_scheduler,
+        participation=not args.no_scheduler,
         hessian=not args.no_hessian,
         **_given(rounds=args.rounds, aggregator=args.aggregator, trim=args.trim, detector=args.detector),
     )
