@@ -6,14 +6,16 @@ import os
 
 import msgspec
 import numpy as np
+import pytest
 
+from fedids.sidecar.base.stored import Damaged
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.model.classes import CLASSES
 from fedids.sidecar.model.session import Model
 from fedids.training.data.released import CLASSES_1, CONTEXT_1
 from fedids.training.data.rows import columns_by_name
 from fedids.training.labels.counts import counts_table
-from fedids.training.labels.dataset_file import load_dataset
+from fedids.training.labels.dataset_file import load_dataset, save_dataset
 from fedids.training.labels.labels_file import read_labels
 from fedids.training.labels.sources import Sources, remembered
 from fedids.training.learning.growth import grown_update
@@ -105,6 +107,25 @@ def test_a_state_opens_whole_and_is_kept_when_it_is_first_replaced(tmp_path):
     state.save(path)
     assert pack(State.load(path)) == pack(state)
     assert (tmp_path / "state.msgpack.v1.bak").read_bytes() == (FILES / "state.msgpack").read_bytes()
+
+
+@pytest.mark.parametrize("name", [b'"src_bytes"', b'"dest_port"', b'"low_port"', b'"portsweep"'])
+def test_a_damaged_name_in_a_dataset_is_not_taken_for_another_releases(tmp_path, name):
+    save_dataset(tmp_path, load_dataset(site_folder(tmp_path)))
+    path = tmp_path / "dataset.json"
+    path.write_bytes(path.read_bytes().replace(name, name.upper(), 1))
+    with pytest.raises(Damaged, match="names of its columns"):
+        load_dataset(tmp_path)
+
+
+def test_a_wrong_bit_in_a_states_weights_is_noticed(tmp_path):
+    state = State.load(path := run_folder(tmp_path) / "state.msgpack")
+    state.save(path)
+    content = bytearray(path.read_bytes())
+    content[content.index(state.weights.tobytes()) + 3] ^= 0x40
+    path.write_bytes(content)
+    with pytest.raises(Damaged, match="checksum"):
+        State.load(path)
 
 
 def test_a_simulation_is_still_known_by_the_digest_of_its_start():

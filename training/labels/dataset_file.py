@@ -46,6 +46,14 @@ class _Stored(msgspec.Struct):
     examples: _Arrays
     set_aside: _Arrays
     surroundings: bytes
+    # Of the names, since a damaged one would pass for a column that the file lacks. Format 1 had none.
+    checksum: int | None = None
+
+    def __post_init__(self) -> None:
+        names = msgspec.json.encode((self.flow_fields, self.features, self.context, self.classes))
+        if self.checksum not in (None, zlib.crc32(names)):
+            raise ValueError("the names of its columns do not fit their checksum")
+        self.checksum = zlib.crc32(names)
 
 
 def _to_2(old: Document) -> Document:

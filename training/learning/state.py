@@ -1,7 +1,8 @@
 """Everything that a coordinator knows, and the one file that holds it."""
 
+import zlib
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, BinaryIO, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -153,7 +154,19 @@ def _as_weights(_: type, raw: bytes) -> Weights:
     return np.frombuffer(raw, "<f4")
 
 
-_MESSAGEPACK = Encoding(
-    msgspec.msgpack.decode, lambda document, file: file.write(pack(document)), {"dec_hook": _as_weights}
-)
+def _write(document: Document, file: BinaryIO) -> None:
+    """Any bytes pass for weights, so the last four are a checksum of all before them."""
+    content = pack(document | {"checksum": bytes(4)})[:-4]
+    file.write(content + zlib.crc32(content).to_bytes(4))
+
+
+def _read(content: bytes) -> Document:
+    document: Document = msgspec.msgpack.decode(content)
+    checksum = zlib.crc32(content[:-4]).to_bytes(4)
+    if document.pop("checksum", checksum) != checksum:  # Format 1 had none.
+        raise ValueError("it does not fit its checksum")
+    return document
+
+
+_MESSAGEPACK = Encoding(_read, _write, {"dec_hook": _as_weights})
 _FORMAT = Format(State, encoding=_MESSAGEPACK, mode=0o600, migrations=(settings_to_2,))

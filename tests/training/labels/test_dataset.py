@@ -211,11 +211,12 @@ def test_an_error_leaves_the_stored_dataset_and_a_damaged_or_newer_one_is_never_
 
     site.labels()
     middle = before.index(b'"vector":"') + 200
+    unchecked = before[: before.rindex(b',"checksum"')] + b"}"
     for content, message in (
         (before[:500], "damaged .* move it away"),
         (before[:middle] + b"AAAAAAAA" + before[middle + 8 :], "damaged .* move it away"),
         (before.replace(b'"kind":0', b'"kind":1', 1), "damaged .* move it away"),
-        (before.replace(b'"low_port"', b'"new_port"'), "'new_port', which this fedids lacks"),
+        (unchecked.replace(b'"low_port"', b'"new_port"'), "'new_port', which this fedids lacks"),
         (before.replace(b'"format":2', b'"format":99'), "format 99 is newer"),
     ):
         path.write_bytes(content)
