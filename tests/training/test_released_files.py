@@ -22,7 +22,7 @@ from fedids.training.learning.growth import grown_update
 from fedids.training.learning.history import History
 from fedids.training.learning.network import Architecture, probabilities
 from fedids.training.learning.onnx_file import read_model
-from fedids.training.learning.state import Settings, State, pack
+from fedids.training.learning.state import State, pack
 from fedids.training.report import report
 from support import records
 from support.programs import need_root, run
@@ -128,9 +128,11 @@ def test_a_wrong_bit_in_a_states_weights_is_noticed(tmp_path):
         State.load(path)
 
 
-def test_a_simulation_is_still_known_by_the_digest_of_its_start():
-    start = State.start(Settings(RELEASED), np.zeros(1, "f4"))
-    assert hashlib.sha256(pack(start.for_digest())).hexdigest() == EXPECTED["stamp"]
+def test_an_old_simulation_is_neither_resumed_with_other_rows_nor_replaced(tmp_path):
+    (run_folder(tmp_path) / "simulation.id").write_text(EXPECTED["stamp"])
+    done = run("fedids-train", "simulate", "--data", site_folder(tmp_path / "site"), "--out", tmp_path)
+    assert (done.returncode, "of another fedids" in done.stderr) == (2, True), done.stderr
+    assert (tmp_path / "state.msgpack").read_bytes() == (FILES / "state.msgpack").read_bytes()
 
 
 def test_a_history_opens_whole(tmp_path):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, BinaryIO, Self, TypeVar
 import msgspec
 import numpy as np
 from msgspec import Meta
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from fedids.sidecar.base.stored import Damaged, Document, Encoding, Format, TooNew
 from fedids.sidecar.model.metadata import Thresholds
@@ -101,13 +101,6 @@ class State(msgspec.Struct, kw_only=True):
     @property
     def next_round(self) -> int:
         return self.rounds[-1].number + 1 if self.rounds else 1
-
-    def for_digest(self) -> Document:
-        """In the shape of format 1, because a simulation's folder has a stored digest of that."""
-        shape = self.settings.architecture
-        counted = asdict(shape) | {"context": bool(shape.context), "classes": len(shape.classes)}
-        settings = msgspec.to_builtins(self.settings) | {"architecture": counted}
-        return _FORMAT.to_document(self) | {"format": 1, "settings": settings}
 
     def save(self, path: Path) -> None:
         _FORMAT.save(path, self)

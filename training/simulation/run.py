@@ -63,7 +63,7 @@ def simulate(start: State, data: Data, experiment: Experiment, folder: Path, ove
 
 
 def _identity(start: State, experiment: Experiment, data: Data, reference_set: Rows) -> str:
-    digest = hashlib.sha256(pack((start.for_digest(), experiment, list(data.sites))))
+    digest = hashlib.sha256(pack((start, experiment, list(data.sites))))
     for sample_weights in data.sample_weights.values():
         digest.update(sample_weights.tobytes())
     for part in (reference_set, *data.sites.values()):
@@ -75,7 +75,7 @@ def _identity(start: State, experiment: Experiment, data: Data, reference_set: R
 def _clear(history: History, overwrite: bool) -> None:
     if history.state_file.exists() and not overwrite:
         raise InputError(
-            f"{history.state_file.parent} holds a run with other settings or data; "
+            f"{history.state_file.parent} holds a run with other settings or data, or of another fedids; "
             "choose another --out, or replace it with --overwrite"
         )
     history.state_file.unlink(missing_ok=True)
