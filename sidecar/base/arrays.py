@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from functools import partial
 from typing import Any, BinaryIO, TypeVar
 
 import msgspec
@@ -33,7 +34,7 @@ def archive(header: str, only_header: bool = False) -> Encoding:
     Each member has its own checksum, so the header of a damaged file can often still be read.
     """
 
-    def read(content: bytes) -> Document:
+    def read(content: bytes, only_header: bool = only_header) -> Document:
         try:
             with zipfile.ZipFile(io.BytesIO(content)) as file:
                 document: Document = msgspec.json.decode(file.read(header))
@@ -53,7 +54,8 @@ def archive(header: str, only_header: bool = False) -> Encoding:
                 with file.open(f"{name}.npy", "w") as part:
                     np.lib.format.write_array(part, np.ascontiguousarray(array), allow_pickle=False)
 
-    return Encoding(read, write, {"str_keys": True, "dec_hook": lambda _, array: array})
+    options = {"str_keys": True, "dec_hook": lambda _, array: array}
+    return Encoding(read, write, options, peek=partial(read, only_header=True))
 
 
 def as_array(record: object) -> NDArray[np.uint8]:

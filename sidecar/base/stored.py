@@ -38,6 +38,8 @@ class Encoding(NamedTuple):
     write: Callable[[Document, BinaryIO], object]
     # What msgspec.convert needs to make a record of what `read` gives.
     convert_options: Mapping[str, Any] = {"str_keys": True}
+    # Reads at least the key `format`, if that is cheaper than reading all.
+    peek: Callable[[bytes], Any] | None = None
 
 
 JSON = Encoding(msgspec.json.decode, lambda document, file: file.write(msgspec.json.encode(document)))
@@ -101,7 +103,8 @@ class Format(Generic[Record]):
 
     def _keep_if_older(self, path: Path) -> None:
         with suppress(FileNotFoundError, Damaged), self._reporting_damage(path):
-            version = self._version_of(self.encoding.read(path.read_bytes()), path)
+            peek = self.encoding.peek or self.encoding.read
+            version = self._version_of(peek(path.read_bytes()), path)
             if version < self.version:
                 backup = path.with_name(f"{path.name}.v{version}.bak")
                 with path.open("rb") as old, replacing_for_owner(backup, self.mode) as copy:

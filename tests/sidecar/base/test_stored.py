@@ -5,7 +5,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from fedids.sidecar.base.arrays import by_name
+from fedids.sidecar.base.arrays import Arrays, archive, by_name
 from fedids.sidecar.base.stored import Damaged, Format, TooNew
 
 
@@ -62,6 +62,21 @@ def test_damage_is_named_with_its_remedy(tmp_path, content):
     (tmp_path / "record.json").write_bytes(content)
     with pytest.raises(Damaged, match=r"record.json is damaged \(.+\); remove it"):
         THIRD.load(tmp_path / "record.json")
+
+
+def test_saving_over_an_archive_reads_its_version_and_none_of_its_arrays(tmp_path, monkeypatch):
+    class Tables(msgspec.Struct):
+        arrays: Arrays
+
+    path, record = tmp_path / "tables.npz", Tables({"sums": np.ones(3)})
+    first, second = (Format(Tables, encoding=archive("header"), migrations=m) for m in ((), (dict,)))
+    first.save(path, record)
+    old = path.read_bytes()
+    monkeypatch.delattr(np, "load")
+    second.save(path, record)
+    assert (tmp_path / "tables.npz.v1.bak").read_bytes() == old
+    with pytest.raises(TooNew):
+        first.save(path, record)
 
 
 def test_a_missing_file_is_no_damage(tmp_path):
