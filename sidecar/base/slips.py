@@ -10,6 +10,7 @@ from fedids.sidecar.base.csv_reader import COMMENT, Record, before_comment
 from fedids.sidecar.base.headings import ADDRESS, ANY, MOST_COLUMNS, NOTE, Column, Headings
 
 _QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb'
+_SPREADSHEET_ERROR = re.compile(r"N/?[AV]|[A-Z/0]+[!?]|#{2,}")  # After its #.
 _ANY_ADDRESS = Column("address", value=ADDRESS)
 
 
@@ -30,6 +31,8 @@ def uncommented(record: Record, headings: Headings) -> list[str]:
 
 
 def _check_comment(column: Column, kept: str, comment: str) -> None:
+    if not kept and _SPREADSHEET_ERROR.fullmatch(comment):
+        raise ValueError(f"the {column.name} is a spreadsheet's error, #{comment[:60]}; give its value")
     if column.value and not kept and (column.fits(comment) or comment.startswith('"')):
         raise ValueError(f"a # hides the {column.name} {comment[:60]!r}; delete one of the two")
     if not column.value and not kept.isdigit() and re.match(r"\d" if kept else r"\S", comment):

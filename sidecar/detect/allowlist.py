@@ -60,17 +60,21 @@ class AllowList:
 
 def read_entries(path: Path) -> list[Entry]:
     """One entry a line, or a table whose headings are source, destination, port and family."""
-    rows = Sheet(path, _LAYOUT, _parse_row, _parse_line).rows
+    sheet = Sheet(path, _LAYOUT, _parse_row, _parse_line)
+    rows, headings = sheet.rows, sheet.headings.names if sheet.headings else []
     # Both are valid, but so is a row whose address was deleted by mistake.
     remarks = [line for line, cells, entry in rows if cells and not entry]
     _mention(path, remarks, "only a remark, and no entry")
-    for_all = [line for line, cells, entry in rows if entry and _has_only_empty_hosts(cells, entry)]
+    for_all = [
+        line for line, cells, entry in rows if cells and entry and _lacks_hosts(cells, entry, headings)
+    ]
     _mention(path, for_all, "no address, so every host is allowed; write any if that is meant")
     return [entry for _, _, entry in rows if entry]
 
 
-def _has_only_empty_hosts(cells: Cells, entry: Entry) -> bool:
-    hosts = [cells[name] for name in ("source", "destination") if name in cells]
+def _lacks_hosts(cells: Cells, entry: Entry, headings: list[str]) -> bool:
+    """Whether its cells for addresses are empty, or the row stops before them."""
+    hosts = [cells.get(name) for name in ("source", "destination") if name in (*cells, *headings)]
     return bool(hosts) and not any([*hosts, *entry.sources, *entry.destinations])
 
 

@@ -98,6 +98,8 @@ def test_what_only_looks_like_a_slip_is_read(tmp_path, text, meant):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("port,source\n22,#N/A", "spreadsheet's error"),
+        ("source,port\n10.0.0.5,#REF!", "spreadsheet's error"),
         ("note,source\n#4711,10.0.0.5", "may begin a remark"),
         ("#,source,port\n1,10.0.0.5,22", "headings in the comment"),
         ("family,source,note\nprobe,,10.7.7.7", "could be the source"),
@@ -119,3 +121,8 @@ def test_a_row_that_could_mean_two_things_is_refused(tmp_path, text, cause):
 def test_a_row_whose_address_may_have_been_deleted_is_pointed_out(tmp_path, messages):
     assert len(entries(tmp_path, "source,port,note\nany,53,DNS\n,22,the scanner\n,,the printer")) == 2
     assert "line 3: no address" in messages() and "line 4: only a remark" in messages()
+
+
+def test_a_row_that_stops_before_its_address_is_pointed_out(tmp_path, messages):
+    entries(tmp_path, "port,note,source\n22,the scanner")
+    assert "line 2: no address" in messages()
