@@ -95,7 +95,8 @@ def _check_freshness(newest: Path, successor: Path | None) -> Finding:
 def _check_lines(tail: LogTail) -> Iterator[Finding]:
     newest = tail.newest
     if newest.first_bad and 2 * newest.bad_lines > newest.lines:
-        text = f"{newest.bad_lines:,} of the last {counted(newest.lines, 'line')} cannot be read"
+        bad = min(newest.bad_lines, newest.lines)  # A line with several damaged records counts for each.
+        text = f"{bad:,} of the last {counted(newest.lines, 'line')} cannot be read"
         fix = f"Set `eve` to the file that Suricata writes. For details: fedids scan {quoted(tail.path)}"
         yield Finding("FAIL", "lines", f"{text}; the first because: {newest.first_bad.reason}", fix)
 

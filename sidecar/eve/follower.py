@@ -63,6 +63,11 @@ class Follower:
         return bool(self._waiting) and len(self._open) >= self.most_open
 
     @property
+    def in_endless_line(self) -> bool:
+        """Whether a live file has been read to its end, and that is in a line which is too long."""
+        return any(s.live and s.position.in_long_line and not s.unread() for s in self._open)
+
+    @property
     def problem(self) -> str:
         """Why there is no log to read, if there is none."""
         if self.folder.problem:

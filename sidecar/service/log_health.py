@@ -57,7 +57,7 @@ class LogHealth:
                 f"{log} is no longer written, but {successor.name} beside it is. "
                 "If Suricata now uses `threaded` or dated names, set eve to a pattern with *"
             )
-        if self._mostly_unreadable():
+        if self._mostly_unreadable() or self._follower.in_endless_line:
             return f"Nearly all lines of {log} are unreadable; `fedids scan` on it names the cause"
         if self._flowless and self._flowless.overdue:
             return f"{log} shows traffic but gets no flow records. {ENABLE_FLOWS}"

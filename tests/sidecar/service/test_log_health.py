@@ -112,3 +112,15 @@ def test_a_stale_log_need_not_be_named_json(tmp_path):
         (tmp_path / "eve.1.log").write_bytes(FLOWS * times)
         follower.look()
         assert ("eve.1.log beside it" in health.problem()) == (times == 2)
+
+
+def test_a_log_without_line_ends_is_unreadable(health, follower, log):
+    def problem_after(text):
+        log.write(text)
+        follower.look()
+        while follower.backlog():
+            follower.read(1 << 20)
+        return health.problem()
+
+    assert "unreadable" in problem_after(b"x" * (5 << 20))
+    assert not problem_after(b"\n" + FLOWS)
