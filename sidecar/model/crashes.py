@@ -52,7 +52,7 @@ class CrashMarker:
         last = _IDLE
         with suppress(OSError):
             last = self._path.read_text("ascii", "replace")[: len(_IDLE)] or _IDLE
-            self._mark(_IDLE)
+            self._path.unlink()  # A run by hand may have left it as root's.
         before = _counts(state_dir)
         counts = dict([(key, count) for key, count in before.items() if count >= LIMIT][-_REMEMBERED:])
         if last != _IDLE:
@@ -71,7 +71,8 @@ class CrashMarker:
             self._mark(_IDLE)
 
     def _mark(self, key: str) -> None:
-        with suppress(OSError), open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
+        with suppress(OSError), open(os.open(self._path, flags, 0o644), "wb") as file:
             file.write(key.encode())
 
 

@@ -89,7 +89,9 @@ class Outbox:
         self.lines, self._maybe_written = [], False
         with suppress(OSError):  # One that stays is checked against the alert file at the next start.
             if owed:
-                self._receipt.write_text(self._serial)
+                self._receipt.unlink(missing_ok=True)  # A run by hand may have left it as root's.
+                with self._receipt.open("x") as receipt:
+                    receipt.write(self._serial)
             self._path.unlink()
 
 
