@@ -56,7 +56,8 @@ def main(args: argparse.Namespace) -> None:
     home = Home(parse_home(args.home))
     pipeline = Pipeline(Settings(Model(args.model, args.workers), args.sensitivity, allow, home))
     decoder = pipeline.new_decoder()
-    incidents, counts = pipeline.scan(read_logs([*args.files, *[SAMPLE] * args.sample], decoder))
+    batches = read_logs([*args.files, *[SAMPLE] * args.sample], decoder, by_folder=True)
+    incidents, counts = pipeline.scan(batches)
 
     if (args.format or ("table" if sys.stdout.isatty() else "json")) == "json":
         sys.stdout.buffer.writelines(map(alert_record.to_line, incidents))

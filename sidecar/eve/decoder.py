@@ -61,6 +61,8 @@ class Decoder:
         try:
             events = self._events.decode_lines(block)
             flows = to_flows(events, view_keys)
+            if not len(flows) and block.count(b"event_type") > len(events):
+                raise ValueError("these may be wrappers with an `event_type` of their own")
         except _UNREADABLE:
             events = self._readable_events(block, view_keys)
             flows = to_flows(events, view_keys)
@@ -107,13 +109,22 @@ class Decoder:
             return []
         record = (brace + rest).encode()
         try:
-            return self._decode_record(record)
+            events = self._decode_record(record)
         except msgspec.DecodeError as error:
             if _is_cut_short(record):
                 raise _CutShort(CUT_BY_SYSLOG if prefix.strip("\ufeff \t") else CUT) from error
-            if not (inner := unwrapped(record)):
+            if not (inner := unwrapped(record) or unwrapped(line)):  # It may be a list or a string.
                 raise
-        return self._decode_record(inner)
+        else:
+            is_wrapper = record.count(b"event_type") > len(events) and not any(e.src_ip for e in events)
+            if not (is_wrapper and (inner := unwrapped(record))):
+                return events
+        try:
+            return self._decode_record(inner)
+        except msgspec.DecodeError as error:
+            if _is_cut_short(inner):
+                raise _CutShort(CUT) from error
+            raise
 
     def _decode_record(self, record: bytes) -> list[Event]:
         try:

@@ -4,6 +4,7 @@ import logging
 import re
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from io import BufferedIOBase, BufferedReader
@@ -19,6 +20,7 @@ from fedids.sidecar.eve.compressed import DamagedArchive, decompressed
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import Flows, in_start_order
 from fedids.sidecar.eve.repeats import Repeats
+from fedids.sidecar.eve.sensors import sensor_name
 from fedids.sidecar.eve.sorting import Sorter
 from fedids.sidecar.eve.wrong_files import refuse_address, refuse_wrong_kind, why_no_flows
 
@@ -26,18 +28,19 @@ log = logging.getLogger(__name__)
 
 STDIN = Path("-")
 SAMPLE = Path(fedids.sidecar.__file__).with_name("sample.eve.json.gz")
+_DATE = re.compile(r"20\d\d[-_./]?[01]\d([-_./T]?\d\d){1,4}")  # In a folder's path, as of one for each day.
 _CAPTURE = re.compile(
     rb"\xd4\xc3\xb2\xa1|\xa1\xb2\xc3\xd4|\x4d\x3c\xb2\xa1|\xa1\xb2\x3c\x4d|\x0a\x0d\x0d\x0a"
 )
 
 
-def read_logs(paths: Iterable[Path], decoder: Decoder) -> Iterator[Batch]:
+def read_logs(paths: Iterable[Path], decoder: Decoder, by_folder: bool = False) -> Iterator[Batch]:
     """First the other records that the decoder hands on, as they are read; then all flows, in start order.
 
-    Unreadable lines are reported on stderr.
+    Unreadable lines are reported on stderr. `by_folder` lets folders stand for sensors.
     """
     with closing(Sorter("start", in_start_order)) as sorter:
-        for batch in _read_files(_each_once(paths), decoder):
+        for batch in _read_files(_each_once(paths), decoder, by_folder):
             sorter.add(batch.flows)
             if any(batch.records.values()):
                 yield batch._replace(flows=batch.flows[:0])
@@ -63,12 +66,12 @@ def _each_once(paths: Iterable[Path]) -> list[Path]:
     return list(files.values())
 
 
-def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Batch]:
-    repeats = Repeats()
+def _read_files(paths: list[Path], decoder: Decoder, by_folder: bool) -> Iterator[Batch]:
+    repeats, sensors = Repeats(), _sensors(paths) if by_folder else {}
     for path in paths:
         name = "standard input" if path == STDIN else str(path)
         try:
-            yield from _read_file(path, name, decoder, repeats)
+            yield from _read_file(path, name, decoder, repeats, sensors)
         except DamagedArchive as error:
             raise InputError(
                 f"{name} is {error}; for what is left, unpack it into `fedids scan -`"
@@ -81,7 +84,18 @@ def _read_files(paths: list[Path], decoder: Decoder) -> Iterator[Batch]:
         raise InputError(why_no_flows(name if len(paths) == 1 else "these files", decoder))
 
 
-def _read_file(path: Path, name: str, decoder: Decoder, repeats: Repeats) -> Iterator[Batch]:
+def _sensors(paths: list[Path]) -> dict[str, str]:
+    """By file name. Folders with logs of the same name are sensors, called as the service calls them."""
+    undated = {str(path): Path(_DATE.sub("", str(path.absolute().parent))) / path.name for path in paths}
+    names = Counter(path.name for path in set(undated.values()))
+    apart = {path.parent: path for path in undated.values() if names[path.name] > 1}
+    folders = {folder: sensor_name(folder, [*apart.values()]) for folder in apart}
+    return {name: folders.get(path.parent, "") for name, path in undated.items()}
+
+
+def _read_file(
+    path: Path, name: str, decoder: Decoder, repeats: Repeats, sensors: dict[str, str]
+) -> Iterator[Batch]:
     with ExitStack() as stack:
         raw = stack.enter_context(
             open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN)
@@ -90,7 +104,7 @@ def _read_file(path: Path, name: str, decoder: Decoder, repeats: Repeats) -> Ite
         head = stream.read(BLOCK)
         if _CAPTURE.match(head):
             yield from _read_file(
-                stack.enter_context(_suricata_log(name, head, stream)), name, decoder, repeats
+                stack.enter_context(_suricata_log(name, head, stream)), name, decoder, repeats, sensors
             )
             return
         refuse_wrong_kind(name, head)
@@ -98,7 +112,7 @@ def _read_file(path: Path, name: str, decoder: Decoder, repeats: Repeats) -> Ite
         decoder.lines, decoder.first_bad, bad_before = 0, None, decoder.bad_lines
         advance = stack.enter_context(_progress(name, raw))
         for block in repeats.new_blocks(name, (record_blocks if spread_out else line_blocks)(head, stream)):
-            yield decoder.decode(block)
+            yield decoder.decode(block, sensors.get(repeats.original or name, ""))
             advance(len(block))
     if repeats.original:
         log.warning(f"{name} is a copy of {repeats.original}; what they share is read once")

@@ -68,6 +68,12 @@ FORMS = {
     "wrapped twice, with a syslog prefix": wrapped(
         lambda record: {"message": json.dumps({"log": f"fw suricata[7]: {json.dumps(record)}"})}
     ),
+    "under a wrapper's own type": wrapped(lambda record: {"event_type": "ids", "payload": record}),
+    "under a copy of its type": wrapped(
+        lambda record: {"event_type": record["event_type"], "message": json.dumps(record)}
+    ),
+    "several in a list": records.lines([{"logEvents": [{"message": json.dumps(r)} for r in MADE]}]),
+    "beside a time in a list": wrapped(lambda record: [1.5, {"log": json.dumps(record)}]),
     "a shipper's host": CLEAN.replace(b'"proto"', b'"host":{"name":"fw","ip":[]},"proto"'),
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
     "cr": CLEAN.replace(b"\n", b"\r"),
@@ -102,6 +108,21 @@ def test_each_form_reads_as_the_clean_log(tmp_path, monkeypatch, form, block):
     flows, decoder = read(tmp_path, FORMS[form])
     assert (len(flows), decoder.bad_lines) == (41, 0)
     assert flows.tobytes() == read(tmp_path, CLEAN)[0].tobytes()
+
+
+def test_a_record_in_an_attackers_text_is_not_read(tmp_path):
+    forged = json.dumps(records.flow() | dict.fromkeys("abcdefgh"))
+    real = {"event_type": "http", "flow_id": 1, "src_ip": "203.0.113.9", "http": {"http_user_agent": forged}}
+    remains = {"event_type": "http", "flow_id": 1, "http": real["http"]}
+    shipped = {"event": {"original": json.dumps(real)}, "user_agent": {"original": forged}}
+    lines = [real, real | {"flow": 3}, {"log": json.dumps(real)}, {"eve": remains}, shipped]
+    flows, decoder = read(tmp_path, CLEAN, records.lines(lines))
+    assert (len(flows), decoder.bad_lines) == (41, 0)
+
+
+def test_a_record_that_was_cut_before_it_was_wrapped_is_named_as_cut(tmp_path):
+    with pytest.raises(InputError, match="syslog"):
+        read(tmp_path, wrapped(lambda record: {"message": json.dumps(record)[:200]}))
 
 
 def test_files_may_come_in_any_order_and_be_empty(tmp_path):
