@@ -17,6 +17,7 @@ from fedids.sidecar.model.metadata import Thresholds
 
 _IS_TUNNEL_PORT = np.zeros(65536, bool)
 _IS_TUNNEL_PORT[[4789, 4790, 6081, 8472]] = True  # VXLAN, its GPE form, Geneve, and Linux's own VXLAN port.
+_IS_TUNNEL_PORT[[2152, 4754, 6635]] = True  # GTP, and GRE and MPLS in UDP.
 _SMALLEST_TUNNELLED = np.int64(42 + 8 + 28)  # The outer headers, the tunnel's, and the least that it carries.
 
 
@@ -37,7 +38,8 @@ class FlowModelDetector:
             yield scores._replace(seconds=seconds, counts={"tunnel_flows": int(np.count_nonzero(tunnels))})
             began = perf_counter()
         if extractor.copies:
-            yield Scores(np.empty(0, FLAGGED), (), 0, "", counts={"duplicate_flows": extractor.copies})
+            seconds = {"feature": perf_counter() - began, "inference": 0}  # The batch may be all copies.
+            yield Scores(np.empty(0, FLAGGED), (), 0, "", seconds, {"duplicate_flows": extractor.copies})
 
     def snapshot(self) -> Arrays:
         return self._extractor.snapshot()

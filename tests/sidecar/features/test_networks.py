@@ -47,6 +47,22 @@ def test_logs_of_two_folders_are_two_sensors():
     assert [incident.view.host for incident in incidents] == ["lab", "office"]
 
 
+@pytest.mark.parametrize(
+    ("names", "hosts"),
+    [
+        (["lab/eve.json", "office/eve.json"], ["lab", "office"]),
+        (["old/eve.json.1", "eve.json"], [None]),
+        (["2026/01/01/eve.json", "2026/01/02/eve.json"], [None]),
+    ],
+)
+def test_scan_tells_sensors_folders_from_those_of_older_logs(tmp_path, names, hosts):
+    for number, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(records.lines(records.scan(9 * number, ports=100)))
+    done = run("fedids", "scan", *(tmp_path / name for name in names))
+    assert [json.loads(line).get("host") for line in done.stdout.splitlines()] == hosts
+
+
 def test_harmless_traffic_of_many_tenants_does_not_add_up():
     made = [record | {"vlan": [1 + n % 100]} for n, record in enumerate(records.scan(ports=300, rate=1))]
     assert not found(made)[0]
@@ -72,6 +88,13 @@ def test_traffic_seen_on_both_sides_of_a_router_counts_once(views, order):
     }
     (incident,), counts = found(*batches[order])
     assert counts["duplicate_flows"] == 600 and 590 < incident.flows <= 600
+
+
+def test_a_batch_of_nothing_but_copies_has_the_times_that_the_metrics_need():
+    pipeline, made = Pipeline(Settings(Model())), records.scan(ports=3)
+    decoder = pipeline.new_decoder()
+    first, copies = (pipeline.process(decoder.decode(records.lines(seen(made, in_iface=i)))) for i in "ab")
+    assert copies.counts["duplicate_flows"] == 3 and copies.seconds.keys() == first.seconds.keys()
 
 
 def test_a_sweep_through_a_router_into_two_vlans_is_one_incident():
@@ -102,7 +125,7 @@ def test_a_sensors_name_stays_text():
 
 
 @pytest.mark.parametrize(
-    ("port", "sources", "floods"), [(4789, 3, 0), (6081, 3, 0), (4999, 3, 1), (4789, 3000, 1)]
+    ("port", "sources", "floods"), [(4789, 3, 0), (6081, 3, 0), (6635, 3, 0), (4999, 3, 1), (4789, 3000, 1)]
 )
 def test_a_tunnels_outer_flows_are_no_flood_but_forged_packets_at_its_port_are(port, sources, floods):
     one_way = {"proto": "UDP", "packets": (1, 0), "size": (124, 0)}
