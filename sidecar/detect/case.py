@@ -35,6 +35,7 @@ class Case(msgspec.Struct):
     heard_at: int = 0  # The pipeline's clock when its newest flows came.
     reported: Reported = msgspec.field(default_factory=Reported)
     summarised: bool = False  # A storm's summary has stood in for its first report.
+    shown_elsewhere: bool = False  # Another incident names its attacker, so this one only keeps count.
 
     @property
     def inside(self) -> bool:

@@ -8,13 +8,13 @@ from fedids.sidecar.detect.case import Case
 from fedids.sidecar.detect.detector import Settings
 from fedids.sidecar.detect.incident import BACKGROUND, TODAY, URGENT, Incident, matching_key
 from fedids.sidecar.detect.storms import Storm
-from fedids.sidecar.detect.tally import MOST_PEERS, Tally, commonest
+from fedids.sidecar.detect.tally import MOST_PEERS, NEARLY_ALL, Tally, commonest
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import FLOW, PORT_PROTOCOLS, PROTOCOL_NAMES, SECOND
 from fedids.sidecar.eve.home import Home
 
-_NEARLY_ALL = 0.8
 _FEWEST_PROVEN = 5
+_FEWEST_OF_A_MAIN_SOURCE = 10
 _FROM_OUTSIDE = {"probe": BACKGROUND, "r2l": BACKGROUND}
 
 
@@ -50,7 +50,8 @@ def describe(case: Case, settings: Settings, in_full: bool = True) -> Incident:
         view=case.view,
         victims=tuple(tally.victims.texts()) if several_victims else (),
         many_sources=many_sources,
-        proven_source=not many_sources and tally.proven >= max(_FEWEST_PROVEN, _NEARLY_ALL * tally.flows),
+        sources=_main_sources(tally) if many_sources else (),
+        proven_source=not many_sources and tally.proven >= max(_FEWEST_PROVEN, NEARLY_ALL * tally.flows),
         proven_last=tally.proven_last / SECOND,
         evidence=evidence,
         model=case.model or settings.model.id,
@@ -83,6 +84,12 @@ def _severity(case: Case, src: str, dest: str, many_sources: bool, home: Home) -
     return _FROM_OUTSIDE.get(case.family, TODAY)
 
 
+def _main_sources(tally: Tally) -> tuple[str, ...]:
+    least = max(_FEWEST_OF_A_MAIN_SOURCE, tally.flows / 10)
+    examples = (common.example for common in tally.busiest.values() if common.flows >= least)
+    return tuple(sorted(addresses.text(np.frombuffer(example, FLOW)[0]["src"]) for example in examples))
+
+
 def _typical_flow(tally: Tally) -> tuple[np.void, bool]:
     """A flow that is like most of them, and whether they come from many sources."""
     flow, share = tally.main_peer()
@@ -93,14 +100,14 @@ def _typical_flow(tally: Tally) -> tuple[np.void, bool]:
     if flow[telling] != typical[telling]:
         peer, flow = flow[tally.peer_field], typical.copy()
         flow[tally.peer_field] = peer
-    return flow, tally.peer_field == "src" and share < _NEARLY_ALL
+    return flow, tally.peer_field == "src" and share < NEARLY_ALL
 
 
 def _sentence(tally: Tally, family: str, flow: np.void, many_sources: bool) -> str:
     several_hosts = tally.peer_field == "dest" and tally.peers > 1
     share = commonest(tally.services)[1] / tally.flows
     what = _service(flow)
-    if flow["proto"] in PORT_PROTOCOLS and share < _NEARLY_ALL and tally.ports > 1:
+    if flow["proto"] in PORT_PROTOCOLS and share < NEARLY_ALL and tally.ports > 1:
         what = counted(tally.ports, "port")
     elif share < 1:
         what = f"mostly {what}"

@@ -30,7 +30,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     victims: tuple[str, ...] = ()  # Addresses and networks that hold them all, if there is more than one.
     many_sources: bool = False
     summary: bool = False  # It stands for the incidents of a storm that got no alert of their own,
-    sources: tuple[str, ...] = ()  # and these are their attackers, since its last report.
+    sources: tuple[str, ...] = ()  # and these are their new attackers. Or a flood's main sources.
     proven_source: bool = False  # Servers answered it over TCP, so its address is not forged.
     proven_last: float = 0.0  # When the newest such connection ended.
     evidence: str

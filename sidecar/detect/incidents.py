@@ -37,7 +37,9 @@ class Incidents:
         self._unreported: dict[str, Case] = {}  # With flows that no report has counted.
         self._tidied_at = 0
 
-    def add(self, scores: Scores, views: Views, clock: int, alerting: bool) -> None:
+    def add(
+        self, scores: Scores, views: Views, clock: int, alerting: bool, shown_elsewhere: bool = False
+    ) -> None:
         summarised: tuple[list[Flagged], list[Flagged]] = [], []
 
         def summarise(inside: bool) -> None:
@@ -47,8 +49,9 @@ class Incidents:
             self._storms[inside].summary_for(flagged, self.grouper.scope).add(flagged, scores, views, clock)
 
         for case, flagged in self.grouper.assign(scores.flagged, scores.threshold):
+            case.shown_elsewhere = shown_elsewhere and (case.shown_elsewhere or not case.tally.flows)
             case.add(flagged, scores, views, clock)
-            if not alerting:
+            if not alerting or case.shown_elsewhere:
                 continue
             storm, self.active[case.id] = self._storms[case.inside], case
             if case.reported.count:
@@ -66,6 +69,15 @@ class Incidents:
             if summarised[inside]:
                 summarise(inside)
 
+    def show(self, party: int, clock: int, alerting: bool) -> None:
+        """No other incident names this attacker any longer."""
+        case = self.grouper.cases.get(party)
+        if case and case.shown_elsewhere:
+            case.shown_elsewhere = False
+            if alerting:
+                self.active[case.id] = case
+                self._report(case, "opened", clock)
+
     def advance(self, clock: int, now: int) -> list[Case]:
         """Report the updates that are due. Returns the incidents that have ended."""
         silent_since = None
@@ -78,7 +90,7 @@ class Incidents:
         for case in list(self._unreported.values()):
             if reason := reason_to_update(case, self.grouper.scope.span, clock, now):
                 self._report(case, reason, clock)
-        return ended
+        return [case for case in ended if not case.shown_elsewhere]
 
     def report_storms(self, clock: int) -> None:
         for storm in self._storms:
@@ -90,8 +102,11 @@ class Incidents:
     def describe(self, case: Case, in_full: bool = True) -> Incident:
         return describe(case, self._settings, in_full)
 
+    def cases(self) -> Iterator[Case]:
+        return (case for case in self.grouper.cases.values() if not case.shown_elsewhere)
+
     def open_cases(self, clock: int) -> Iterator[Case]:
-        return (c for c in self.grouper.cases.values() if clock - c.heard_at <= self.grouper.scope.span)
+        return (c for c in self.cases() if clock - c.heard_at <= self.grouper.scope.span)
 
     def _report(self, case: Case, reason: str, clock: int) -> None:
         self.reports.append(msgspec.structs.replace(self.describe(case), update=case.reported.count))

@@ -10,16 +10,18 @@ import numpy as np
 
 from fedids.sidecar.base.arrays import Arrays
 from fedids.sidecar.detect.case import MINUTE
-from fedids.sidecar.detect.detector import Detector, Flagged, Scores, Settings
+from fedids.sidecar.detect.detector import Detector, Scores, Settings
 from fedids.sidecar.detect.flow_model import FlowModelDetector
 from fedids.sidecar.detect.grouping import SCOPES, Limits
 from fedids.sidecar.detect.incident import Incident
 from fedids.sidecar.detect.incidents import Incidents, SavedScope
+from fedids.sidecar.detect.tally import NEARLY_ALL
 from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.decoder import Decoder
-from fedids.sidecar.eve.flows import SECOND
+from fedids.sidecar.eve.flows import FLOW, SECOND
 from fedids.sidecar.eve.views import Views
 from fedids.sidecar.features.extractor import typical_end
+from fedids.sidecar.features.groups import Groups, host_keys
 from fedids.sidecar.model.classes import ATTACK_FAMILIES, FAMILIES
 
 # A detector's state is saved under its name.
@@ -30,12 +32,13 @@ COUNTS = {
     "flagged_flows": "Flows that a detector flagged.",
     "allowed_flows": "Flagged flows that the allow-list covers.",
     "duplicate_flows": "Flows left out because another interface or VLAN had logged them too.",
-    "tunnel_flows": "Outer flows of VXLAN and Geneve, which are not judged.",
+    "tunnel_flows": "Outer flows of tunnels such as VXLAN, which are not judged.",
     "forgotten_flows": "Flagged flows that were dropped for lack of room before they made an incident.",
     "summarised_incidents": "Incidents that a storm's summary named in the place of their own alert.",
     "displaced_incidents": "Incidents that were ended early to make room.",
 }
 
+_MORE_THAN_A_CLIENT = 100  # Flagged flows. The clients of a server that is down have fewer each.
 _WHOLE_LOG = Limits(open=sys.maxsize, pending=100_000)
 # A jump in the log's time may be only another sensor's clock, or one wrong record.
 _LONGEST_STEP, _BEYOND_ANY_TIMEOUT = 60 * MINUTE, 30 * 24 * 60 * MINUTE
@@ -101,7 +104,8 @@ class Pipeline:
 
     def set_time(self, now: int) -> None:
         """Take note of a time in the log."""
-        self._clock += min(max(now - self._now, 0), _LONGEST_STEP) if self._now else 0
+        if self._now and 0 < now - self._now < _BEYOND_ANY_TIMEOUT:
+            self._clock += min(now - self._now, _LONGEST_STEP)
         if not self._now - _BEYOND_ANY_TIMEOUT < now <= self._now:
             self._now = now
 
@@ -115,21 +119,40 @@ class Pipeline:
         flagged["flow"]["inside"] = self.settings.home.holds(flagged["flow"]["src"])
         for name, scope in self._scopes.items():
             own = flagged.compress((families == FAMILIES.index(SCOPES[name].family)) & ~allowed)
-            if len(own) and len(
-                own := self._beside_outsiders(own, scores) if name == "dos from inside" else own
-            ):
+            if len(own) and name == "dos from inside":
+                self._beside_outsiders(scores._replace(flagged=own), views or {})
+            elif len(own):
                 scope.add(scores._replace(flagged=own), views or {}, self._clock, self._alerting)
         count = int(np.count_nonzero(allowed))
         return Counter(flagged_flows=len(flagged) - count, allowed_flows=count)
 
-    def _beside_outsiders(self, floods: Flagged, scores: Scores) -> Flagged:
-        """The flows of inside sources at victims whose flood's incident would not show them."""
-        floods = floods.compress(floods["flow"]["inside"])
-        hidden = np.zeros(len(floods), bool)
+    def _beside_outsiders(self, scores: Scores, views: Views) -> None:
+        """Give inside sources incidents of their own, at victims whose flood's incident does not show them.
+
+        One that it does show is counted all the same, because a larger flood may yet come.
+        """
+        floods, insiders = scores.flagged, self._scopes["dos from inside"]
+        hidden, shown = np.zeros((2, len(floods)), bool)
+        sources, no_longer_shown = Groups(host_keys(floods["flow"], "src")), []
+        keys = sources.keys.take(sources.place_of)
         for case, own in self._scopes["dos"].grouper.cases_of(floods):
-            outside = case.tally.flows - case.tally.inside
-            hidden |= own & (outside >= max(scores.threshold, case.tally.flows / 5))
-        return floods.compress(hidden)
+            tally = case.tally
+            outside = tally.flows - tally.inside
+            hidden |= own & (outside >= max(scores.threshold, tally.flows / 5))
+            for party, source in tally.busiest.items():
+                if source.flows < tally.inside / 5 or not np.frombuffer(source.example, FLOW)[0]["inside"]:
+                    continue
+                shown |= own & (keys == np.uint64(party))
+                no_client = outside >= scores.threshold or source.flows >= _MORE_THAN_A_CLIENT
+                if no_client and source.flows < NEARLY_ALL * tally.flows:
+                    no_longer_shown.append(party)
+        for mask, shown_elsewhere in ((shown & ~hidden, True), (hidden, False)):
+            if len(part := floods.compress(mask & floods["flow"]["inside"])):
+                insiders.add(
+                    scores._replace(flagged=part), views, self._clock, self._alerting, shown_elsewhere
+                )
+        for party in no_longer_shown:
+            insiders.show(party, self._clock, self._alerting)
 
     def advance(self) -> tuple[list[Incident], list[Incident]]:
         """The reports that are due, and the incidents that have ended."""
@@ -162,7 +185,7 @@ class Pipeline:
 
     def open_incidents(self) -> list[Incident]:
         """With those that are over, unless a late record still comes."""
-        return [s.describe(case) for s in self._scopes.values() for case in s.grouper.cases.values()]
+        return [s.describe(case) for s in self._scopes.values() for case in s.cases()]
 
     def save_incidents(self) -> SavedIncidents:
         return SavedIncidents(self._now, self._clock, {name: s.save() for name, s in self._scopes.items()})

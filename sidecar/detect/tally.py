@@ -15,6 +15,8 @@ from fedids.sidecar.features.groups import Groups, host_keys
 MOST_PEERS = 1000
 MOST_SAMPLES = 16
 MOST_SERVICES = 8
+MOST_BUSIEST = 8
+NEARLY_ALL = 0.8
 
 _HAS_PORTS = np.isin(np.arange(256), PORT_PROTOCOLS)
 _NO_PORTS = zlib.compress(bytes(8192))
@@ -48,6 +50,7 @@ class Tally(msgspec.Struct):
     peer_keys: bytes = b""  # In order of appearance, up to one more than MOST_PEERS.
     samples: bytes = b""  # The first flow of each of the first peers,
     sample_flows: list[int] = []  # and how many flows each of those has had.
+    busiest: dict[int, Common] = {}  # Of all peers, by their keys. Each has had at least this many flows.
     protocols: dict[int, Common] = {}
     services: dict[int, Common] = {}  # The commonest, by `services_of`.
     victims: Victims = msgspec.field(default_factory=Victims)
@@ -75,6 +78,7 @@ class Tally(msgspec.Struct):
         self._add_services(flows)
         self.victims.add(flows["dest"])
         self._add_peers(flows)
+        self._add_busiest(flows)
 
     def _add_services(self, flows: Flows) -> None:
         services, firsts, counts = np.unique(services_of(flows), return_index=True, return_counts=True)
@@ -109,6 +113,17 @@ class Tally(msgspec.Struct):
         counts[: len(self.sample_flows)] += np.array(self.sample_flows, int) - 1
         self.sample_flows = counts.tolist()
 
+    def _add_busiest(self, flows: Flows) -> None:
+        groups = Groups(host_keys(flows, self.peer_field))
+        firsts = np.flatnonzero(groups.is_first())
+        keys, sizes = groups.keys.take(firsts), np.diff(firsts, append=len(flows))
+        wanted = np.isin(keys, np.fromiter(self.busiest, np.uint64))
+        wanted[np.argsort(-sizes, kind="stable")[:MOST_BUSIEST]] = True
+        for at in np.flatnonzero(wanted):
+            first = Common(0, flows[groups.row_at[firsts[at]]].tobytes())
+            self.busiest.setdefault(int(keys[at]), first).flows += int(sizes[at])
+        self.busiest = dict(sorted(self.busiest.items(), key=lambda item: item[1].flows)[-MOST_BUSIEST:])
+
     @property
     def peers(self) -> int:
         return len(self.peer_keys) // 8
@@ -121,7 +136,11 @@ class Tally(msgspec.Struct):
         return np.frombuffer(self.samples, FLOW)
 
     def main_peer(self) -> tuple[np.void, float]:
-        """The first flow of the busiest of the first peers, and that peer's share of all flows."""
+        """A flow of the peer that has most flows, or else of the busiest of the first; and its share."""
+        if self.peers > MOST_SAMPLES and self.busiest:
+            flow, count = commonest(self.busiest)
+            if 2 * count > self.flows:
+                return flow, count / self.flows
         busiest = int(np.argmax(self.sample_flows)) if self.peers <= MOST_PEERS else 0
         share = self.sample_flows[busiest] / self.flows if self.peers <= MOST_PEERS else 0
         return self.sample_records()[busiest], share
@@ -129,7 +148,7 @@ class Tally(msgspec.Struct):
     def convert_flows(self, convert: Callable[[bytes], bytes]) -> None:
         """For a tally that was saved when flows had other fields."""
         self.samples = convert(self.samples)
-        for common in (*self.protocols.values(), *self.services.values()):
+        for common in (*self.protocols.values(), *self.services.values(), *self.busiest.values()):
             common.example = convert(common.example)
 
 

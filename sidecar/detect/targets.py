@@ -9,7 +9,7 @@ from fedids.sidecar.features.groups import combine, host_keys
 
 MOST = 512  # Targets that are remembered. Past that, one that comes again counts as new.
 FEW = 3
-_PAUSE, _PAUSE_GAPS = 30 * SECOND, 8
+_PAUSE, _PAUSE_GAPS, _ALWAYS_A_PAUSE = 30 * SECOND, 8, 300 * SECOND
 
 
 class Targets(msgspec.Struct):
@@ -45,11 +45,11 @@ class Targets(msgspec.Struct):
         return flows[rows[turns][-1]] if turns.any() else None
 
     def _after_pause(self, starts: np.ndarray) -> np.ndarray:
-        """A pause is long in itself, and long beside the gaps between the targets before it."""
+        """A pause is five minutes, or half a minute that is long beside the gaps between earlier targets."""
         if not self.count:
             self.first = self.last = int(starts[0])
         before = np.maximum(np.concatenate([[self.last], starts[:-1]]), self.last)
         usual_gap = (before - self.first) / np.maximum(self.count + np.arange(len(starts)) - 1, 1)
         self.count, self.last = self.count + len(starts), max(self.last, int(starts[-1]))
-        paused: np.ndarray = starts - before > np.maximum(_PAUSE_GAPS * usual_gap, _PAUSE)
+        paused: np.ndarray = starts - before > np.clip(_PAUSE_GAPS * usual_gap, _PAUSE, _ALWAYS_A_PAUSE)
         return paused

@@ -126,12 +126,13 @@ def test_an_attack_whose_records_come_an_hour_late_is_one_incident():
     assert reports[-1].flows == 1200
 
 
-def test_a_second_sensors_clock_does_not_make_one_scan_several():
+@pytest.mark.parametrize("ahead", [3600, 400 * 86400])
+def test_a_second_sensors_clock_does_not_make_one_scan_several(ahead):
     pipeline, reports, made = new_pipeline(), [], scan(ports=500, rate=10)
     for first in range(0, 500, 50):
         reports += feed(pipeline, made[first : first + 50], "portsweep")[0]
         for n in range(3):
-            reports += feed(pipeline, [flow(3600 + first / 10 + n)], "portsweep", score=0)[0]
+            reports += feed(pipeline, [flow(ahead + first / 10 + n)], "portsweep", score=0)[0]
     assert len({report.id for report in reports}) == 1 and len(reports) <= 3
 
 
@@ -264,6 +265,51 @@ def test_a_flood_from_outside_does_not_hide_an_insiders_at_the_same_victim():
     reports, _ = feed(new_pipeline(), made, "neptune", batch=200)
     assert [(r.many_sources, r.severity) for r in reports] == [(True, 2), (False, 1)]
     assert reports[1].src_ip == "10.0.0.66"
+
+
+def flooding(start, src, count):
+    return [flow(start + n / 100, src, "10.0.0.80") for n in range(count)]
+
+
+@pytest.mark.parametrize("batch", [50, 300, 5000])
+@pytest.mark.parametrize(
+    ("insider_at", "insiders_flows", "outside"), [(0, 300, 3000), (0, 30, 3000), (70, 2000, 100)]
+)
+def test_an_insiders_flood_stays_urgent_whichever_flood_is_first(batch, insider_at, insiders_flows, outside):
+    made = flooding(insider_at, "10.0.0.66", insiders_flows) + syn_flood(60, count=outside)
+    reports, found = feed(pipeline := new_pipeline(), made, "neptune", batch=batch)
+    latest = {report.id: report for report in reports + after(pipeline, 600)}.values()
+    for incidents in (found, latest):
+        urgent = [i for i in incidents if i.severity == 1]
+        assert {i.src_ip for i in urgent} == {"10.0.0.66"} and urgent[-1].flows >= insiders_flows
+
+
+def test_a_lone_insiders_flood_is_one_incident():
+    reports, found = feed(pipeline := new_pipeline(), flooding(0, "10.0.0.66", 500), "neptune", batch=50)
+    assert len(found) == len({report.id for report in reports + after(pipeline, 600)}) == 1
+    assert len(pipeline.take_active()) == 1
+
+
+@pytest.mark.parametrize(("network", "flows", "urgent"), [("10", 300, 2), ("10", 20, 0), ("45", 300, 0)])
+def test_a_second_flooder_of_one_victim_is_named(network, flows, urgent):
+    sources = f"{network}.0.0.66", f"{network}.0.0.67"
+    made = flooding(0, sources[0], flows) + flooding(60, sources[1], flows)
+    flood, *own = sorted(feed(new_pipeline(), made, "neptune", batch=50)[1], key=lambda i: -i.severity)
+    assert flood.sources == sources
+    assert [(i.src_ip, i.severity) for i in own] == [(source, 1) for source in sources[:urgent]]
+
+
+def test_each_victim_of_a_host_that_moves_on_steadily_is_reported_at_once():
+    pipeline = new_pipeline()
+    for number in range(10):
+        made = guessing(number * 1200, dest=f"10.0.1.{number}", tries=119, rate=0.1)
+        assert [r.dest_ip for r in feed(pipeline, made[:9], "guess_passwd")[0]] == [f"10.0.1.{number}"]
+        feed(pipeline, made[9:], "guess_passwd")
+
+
+def test_the_victim_of_most_flows_is_named_although_many_came_before():
+    (incident,) = feed(new_pipeline(), sweep(hosts=50) + scan(9, ports=300), "portsweep", batch=7)[1]
+    assert incident.dest_ip == "10.0.0.5"
 
 
 def test_the_allow_list_suppresses_and_counts():
