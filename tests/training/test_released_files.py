@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
@@ -97,6 +98,14 @@ def test_after_sudo_the_folders_owner_has_the_dataset_and_its_backup(tmp_path):
         "signatures.csv": (4711, 4712, 0o644),
         "sources.json": (4711, 4712, 0o644),
     }
+
+
+def test_two_commands_can_save_a_dataset_at_once(tmp_path):
+    dataset = load_dataset(site_folder(tmp_path))
+    with ThreadPoolExecutor(4) as writers:
+        list(writers.map(save_dataset, [tmp_path] * 40, [dataset] * 40))
+    assert load_dataset(tmp_path).rows.counts() == EXPECTED["classes"]
+    assert (tmp_path / "dataset.json.v1.bak").read_bytes() == (FILES / "dataset.json").read_bytes()
 
 
 def test_a_state_opens_whole_and_is_kept_when_it_is_first_replaced(tmp_path):

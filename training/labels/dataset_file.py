@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fedids.sidecar.base.arrays import Layout, by_name, layout_of
 from fedids.sidecar.base.errors import InputError
+from fedids.sidecar.base.locks import locked
 from fedids.sidecar.base.stored import Damaged, Document, Format, TooNew
 from fedids.sidecar.eve.flows import FLOW, Flows, join
 from fedids.sidecar.eve.released import FLOW_LAYOUT_1
@@ -93,7 +94,8 @@ def save_dataset(folder: Path, dataset: Dataset) -> None:
     examples, set_aside = (_Arrays(*map(_packed, part)) for part in (dataset.examples, dataset.set_aside))
     names = layout_of(FLOW), VECTOR, CONTEXT, tuple(CLASS_INDEX)
     stored = _Stored(*names, dataset.summary, examples, set_aside, _packed(dataset.surroundings))
-    _FORMAT.save(folder / DATASET_FILE, stored)
+    with locked(folder):  # `dataset` and `join` may both be saving.
+        _FORMAT.save(folder / DATASET_FILE, stored)
 
 
 def load_dataset(folder: Path) -> Dataset:
