@@ -5,12 +5,14 @@ from collections.abc import Callable
 import msgspec
 
 from fedids.sidecar.detect.detector import Flagged, Scores
+from fedids.sidecar.detect.success import Guesses
 from fedids.sidecar.detect.tally import Tally
 from fedids.sidecar.detect.targets import Targets
-from fedids.sidecar.eve.flows import SECOND
+from fedids.sidecar.eve.flows import SECOND, Flows
 from fedids.sidecar.eve.views import View, Views, view_of
 
 MINUTE = 60 * SECOND
+_LOGIN_WITHIN = 720 * MINUTE  # Of the last guess, to count as its success.
 
 
 class Reported(msgspec.Struct):
@@ -19,6 +21,7 @@ class Reported(msgspec.Struct):
     count: int = 0
     flows: int = 0
     breadth: int = 0
+    success: bool = False
     last: int = 0  # Its own last activity,
     at: int = 0  # and the pipeline's clock.
     updates: dict[str, int] = {}  # By their reason.
@@ -30,6 +33,8 @@ class Case(msgspec.Struct):
     tally: Tally
     targets: Targets = msgspec.field(default_factory=Targets)
     turn: bytes = b""  # A flow that turned to something else, until that is reported.
+    guesses: Guesses = msgspec.field(default_factory=Guesses)
+    success: bytes = b""  # The flow that seems to have got in.
     view: View = View()
     model: str = ""
     heard_at: int = 0  # The pipeline's clock when its newest flows came.
@@ -53,8 +58,19 @@ class Case(msgspec.Struct):
             self.turn = turn.tobytes()
         if not self.view.vlan and (tagged := view_of(flows[(flows["vlan"] > 0).argmax()], views)) != View():
             self.view = tagged if tagged.vlan or self.view == View() else self.view
+        if self.family == "r2l":
+            self.guesses.add(flows)
         self.model, self.heard_at = scores.model, clock
 
+    def note_logins(self, flows: Flows) -> bool:
+        """Take its source's flows that may have got in. Returns whether one is the first that seems to."""
+        if self.success:
+            return False
+        in_time = (self.tally.first <= flows["start"]) & (flows["start"] <= self.tally.last + _LOGIN_WITHIN)
+        found = self.guesses.first_success(flows.compress(in_time & self.targets.hold(flows)))
+        self.success = b"" if found is None else found.tobytes()
+        return found is not None
+
     def convert_flows(self, convert: Callable[[bytes], bytes]) -> None:
-        self.turn = convert(self.turn)
+        self.turn, self.success = convert(self.turn), convert(self.success)
         self.tally.convert_flows(convert)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fedids.sidecar.base.arrays import Arrays
 from fedids.sidecar.detect.allowlist import AllowList
 from fedids.sidecar.eve.batch import Batch, RecordTypes
-from fedids.sidecar.eve.flows import FLOW
+from fedids.sidecar.eve.flows import FLOW, Flows
 from fedids.sidecar.eve.home import Home
 from fedids.sidecar.model.classes import FlowClass
 from fedids.sidecar.model.session import Model
@@ -19,7 +19,15 @@ DEFAULT_SENSITIVITY = 0.5
 
 # A flow with a verdict: its likeliest attack class, and the probability of any attack. For evidence from
 # another type of record, fill in the flow's start, addresses and ports.
-FLAGGED = np.dtype([("flow", FLOW), ("verdict", "i4"), ("score", "f4")])
+FLAGGED = np.dtype(
+    [
+        ("flow", FLOW),
+        ("verdict", "i4"),
+        ("score", "f4"),
+        ("more", "f4"),  # Toward an incident it counts for this many flows besides itself, as with guesses.
+        ("refusals", "f4"),  # Of logins, that the log shows and that no success follows.
+    ]
+)
 Flagged = NDArray[np.void]
 
 
@@ -40,6 +48,7 @@ class Scores(NamedTuple):
     model: str  # What an alert names as its origin.
     seconds: Mapping[str, float] = {}  # The time that each stage took, for the metrics.
     counts: Mapping[str, int] = {}  # Of what it left unjudged, under names in `pipeline.COUNTS`.
+    logins: Flows = np.empty(0, FLOW)  # Flows, in start order, that may have got in.
 
 
 class Detector(Protocol):

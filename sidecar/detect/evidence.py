@@ -15,6 +15,7 @@ from fedids.sidecar.eve.home import Home
 
 _FEWEST_PROVEN = 5
 _FEWEST_OF_A_MAIN_SOURCE = 10
+_FEWEST_REFUSALS = 5
 _FROM_OUTSIDE = {"probe": BACKGROUND, "r2l": BACKGROUND}
 
 
@@ -29,7 +30,15 @@ def describe(case: Case, settings: Settings, in_full: bool = True) -> Incident:
         for name in ("dest", "proto", "dest_port", *(() if many_sources else ("src_port", "flow_id"))):
             flow[name] = turn[name]
         evidence = f"now {_service(turn)} on {addresses.text(turn['dest'])}; in all {evidence}"
+    if case.success:
+        got_in = np.frombuffer(case.success, FLOW)[0]
+        sign = "a login" if got_in["logins"] else "a longer session"
+        evidence += (
+            f"; then {sign} on {addresses.text(got_in['dest'])}, so a password seems to have been found"
+        )
     src, dest = addresses.text(flow["src"]), addresses.text(flow["dest"])
+    # A server's refusal comes after a handshake, so one connection with many is proof enough.
+    fewest_proven = 1 if tally.failed_logins >= _FEWEST_REFUSALS else _FEWEST_PROVEN
     several_victims = in_full and tally.peer_field == "dest" and tally.peers > 1
     return Incident(
         id=case.id,
@@ -51,7 +60,9 @@ def describe(case: Case, settings: Settings, in_full: bool = True) -> Incident:
         victims=tuple(tally.victims.texts()) if several_victims else (),
         many_sources=many_sources,
         sources=_main_sources(tally) if many_sources else (),
-        proven_source=not many_sources and tally.proven >= max(_FEWEST_PROVEN, NEARLY_ALL * tally.flows),
+        basis="refusals" if tally.failed_logins >= _FEWEST_REFUSALS else "shape",
+        succeeded=bool(case.success),
+        proven_source=not many_sources and tally.proven >= max(fewest_proven, NEARLY_ALL * tally.flows),
         proven_last=tally.proven_last / SECOND,
         evidence=evidence,
         model=case.model or settings.model.id,
@@ -78,6 +89,8 @@ def describe_storm(storm: Storm, summary: Case, settings: Settings) -> Incident:
 
 
 def _severity(case: Case, src: str, dest: str, many_sources: bool, home: Home) -> int:
+    if case.success:
+        return URGENT
     # Many inside addresses at an inside victim are more often forged, or its clients, than a botnet.
     if (case.inside and dest not in home) if many_sources else src in home:
         return URGENT
@@ -122,6 +135,12 @@ def _sentence(tally: Tally, family: str, flow: np.void, many_sources: bool) -> s
             facts.append(f"{100 * count // tally.flows}% {word}")
     if tally.failed_logins:
         facts.append(counted(tally.failed_logins, "refused login"))
+    if tally.not_found and 2 * tally.not_found >= tally.requests:
+        facts.append(f"{counted(tally.not_found, 'path')} not found")
+    elif tally.requests >= 2 * tally.flows:
+        facts.append(counted(tally.requests, "request"))
+    elif family == "dos" and tally.packets >= 100 * tally.flows:
+        facts.append(counted(tally.packets, "packet"))
     if tally.bytes_sent >= 1e6:
         facts.append(f"{tally.bytes_sent / 1e6:,.0f} MB sent")
     return ", ".join(facts) + ("; the source shown is only a sample" if many_sources else "")

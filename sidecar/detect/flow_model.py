@@ -8,13 +8,17 @@ import numpy as np
 
 from fedids.sidecar.base.arrays import Arrays
 from fedids.sidecar.detect.detector import DEFAULT_SENSITIVITY, FLAGGED, Scores, Settings
+from fedids.sidecar.detect.success import FEWEST_SESSION_PACKETS
+from fedids.sidecar.detect.weights import weights
 from fedids.sidecar.eve.batch import Batch, RecordTypes
 from fedids.sidecar.eve.flows import UDP, Flows, Mask, raw
+from fedids.sidecar.features import logins
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.extractor import Extractor, Features
 from fedids.sidecar.features.schema import Matrix
 from fedids.sidecar.model.metadata import Thresholds
 
+_THREE_TIMES = math.log(3) / 4  # As a difference of two columns of counts.
 _IS_TUNNEL_PORT = np.zeros(65536, bool)
 _IS_TUNNEL_PORT[[4789, 4790, 6081, 8472]] = True  # VXLAN, its GPE form, Geneve, and Linux's own VXLAN port.
 _IS_TUNNEL_PORT[[2152, 4754, 6635]] = True  # GTP, and GRE and MPLS in UDP.
@@ -34,8 +38,12 @@ class FlowModelDetector:
             probabilities = settings.model.score(features.vector, features.context)
             seconds = {"feature": built - began, "inference": perf_counter() - built}
             tunnels = _carries_a_tunnel(features)
-            scores = scores_of(features.flows, probabilities, settings, ~tunnels)
-            yield scores._replace(seconds=seconds, counts={"tunnel_flows": int(np.count_nonzero(tunnels))})
+            scores = scores_of(features.flows, probabilities, settings, ~tunnels, _mostly_refused(features))
+            yield scores._replace(
+                seconds=seconds,
+                logins=_possible_logins(features),
+                counts={"tunnel_flows": int(np.count_nonzero(tunnels))},
+            )
             began = perf_counter()
         if extractor.copies:
             seconds = {"feature": perf_counter() - began, "inference": 0}  # The batch may be all copies.
@@ -55,6 +63,19 @@ def adjusted(thresholds: Thresholds, sensitivity: float) -> Thresholds:
     return Thresholds(odds / (1 + odds), thresholds.incident * math.pow(2, caution))
 
 
+def _mostly_refused(features: Features) -> Mask:
+    """A challenge may be answered on the next connection, so refusals count only well beyond the logins."""
+    refused, accepted = (features.context[:, CONTEXT.index(f"sweep_{n}_4h")] for n in ("refusals", "logins"))
+    mostly: Mask = refused > accepted + _THREE_TIMES
+    return mostly
+
+
+def _possible_logins(features: Features) -> Flows:
+    flows = features.flows
+    long_ssh = logins.is_ssh(flows) & (flows["pkts_ts"] >= FEWEST_SESSION_PACKETS)
+    return flows.compress((flows["logins"] > 0) | long_ssh)
+
+
 def _carries_a_tunnel(features: Features) -> Mask:
     """Suricata logs a tunnel's outer flows beside the inner ones: one for each, and none answered.
 
@@ -69,8 +90,17 @@ def _carries_a_tunnel(features: Features) -> Mask:
     return tunnels
 
 
-def scores_of(flows: Flows, probabilities: Matrix, settings: Settings, judged: Mask | bool = True) -> Scores:
-    """The flows that the model's probabilities flag, among the `judged` ones."""
+def scores_of(
+    flows: Flows,
+    probabilities: Matrix,
+    settings: Settings,
+    judged: Mask | bool = True,
+    refused: Mask | None = None,
+) -> Scores:
+    """The flows that the model's probabilities flag, among the `judged` ones.
+
+    If `refused` is given, only the refusals of those flows count.
+    """
     info = settings.model.info
     thresholds, normal = adjusted(info.thresholds, settings.sensitivity), info.normal
     attack = 1 - probabilities[:, normal]
@@ -80,4 +110,6 @@ def scores_of(flows: Flows, probabilities: Matrix, settings: Settings, judged: M
     flagged = np.empty(len(rows), FLAGGED)
     raw(flagged["flow"])[:] = raw(flows).take(rows)
     flagged["verdict"], flagged["score"] = candidates.argmax(1), attack.take(rows)
+    flagged["more"] = weights(flagged["flow"], flagged["verdict"], info.classes) - 1
+    flagged["refusals"] = logins.refusals(flagged["flow"]) * (True if refused is None else refused.take(rows))
     return Scores(flagged, info.classes, thresholds.incident, settings.model.id)

@@ -13,25 +13,37 @@ import numpy as np
 from fedids.sidecar.detect.case import MINUTE, Case
 from fedids.sidecar.detect.detector import FLAGGED, Flagged
 from fedids.sidecar.detect.tally import Tally
-from fedids.sidecar.eve.flows import ends, join
-from fedids.sidecar.features.groups import Groups, Keys, combine, host_keys
+from fedids.sidecar.eve.flows import SECOND, Flows, ends, join
+from fedids.sidecar.features.groups import Groups, Keys, Rows, combine, host_keys
 
 
 class Scope(NamedTuple):
     family: str
     party: str  # Flows with the same host in this field belong together,
-    span: int  # unless this long passes without one. Scores add up over the same time.
+    span: int  # and their scores add up over this time. So much silence ends an incident.
     salt: int  # Of ids.
+    memory: int = 0  # If this is longer, the same incident goes on when its party returns within it.
+    least_peers: int = 1
+    caution: float = 1  # Times the threshold,
+    burst: int = 0  # unless it is reached within so short a time.
+
+    @property
+    def pause(self) -> int:
+        return max(self.span, self.memory)
 
 
 SCOPES = {
     # A flood is about its victim, because its sources may be many, or forged.
-    "dos": Scope("dos", "dest", 5 * MINUTE, 2),
-    "probe": Scope("probe", "src", 30 * MINUTE, 4),
-    "r2l": Scope("r2l", "src", 720 * MINUTE, 6),
-    "u2r": Scope("u2r", "src", 30 * MINUTE, 8),
+    "dos": Scope("dos", "dest", 5 * MINUTE, salt=2, caution=2.5, burst=10 * SECOND),
+    "probe": Scope("probe", "src", 30 * MINUTE, salt=4, memory=26 * 60 * MINUTE),
+    "r2l": Scope("r2l", "src", 720 * MINUTE, salt=6),
+    "u2r": Scope("u2r", "src", 30 * MINUTE, salt=8),
     # An inside host that floods what others flood from outside.
-    "dos from inside": Scope("dos", "src", 5 * MINUTE, 100),
+    "dos from inside": Scope("dos", "src", 5 * MINUTE, salt=100),
+    # Guessing by many sources, none of which does enough for an incident of its own.
+    "r2l from many": Scope(
+        "r2l", "dest", 60 * MINUTE, salt=102, memory=720 * MINUTE, least_peers=8, caution=2.5
+    ),
 }
 
 
@@ -71,12 +83,18 @@ class Grouper:
             for _, party, own in sorted(openings, key=lambda opening: opening[0]):
                 yield self._open(party, own), own
 
-    def cases_of(self, flagged: Flagged) -> Iterator[tuple[Case, np.ndarray]]:
-        """The open incidents of these flows' parties, each with a mask of its flows."""
-        groups = Groups(self._parties(flagged))
-        parties = groups.keys.take(groups.place_of)
+    def cases_of(self, flows: Flows) -> Iterator[tuple[Case, Rows]]:
+        """The open incidents of these flows' parties, each with the rows of its flows."""
+        groups = Groups(host_keys(flows, self.scope.party))
         for party in self.cases.keys() & groups.keys[groups.is_first()].tolist():
-            yield self.cases[party], parties == np.uint64(party)
+            first, last = (groups.keys.searchsorted(np.uint64(party), side) for side in ("left", "right"))
+            yield self.cases[party], groups.row_at[first:last]
+
+    def unclaimed(self, flagged: Flagged) -> Flagged:
+        """The flows of parties that have no incident."""
+        groups = Groups(self._parties(flagged))
+        claimed = np.isin(groups.keys, np.fromiter(self.cases, np.uint64, len(self.cases)))
+        return flagged.compress(~claimed.take(groups.place_of))
 
     def _find_openings(self, flagged: Flagged, threshold: float) -> Iterator[tuple[int, int, Flagged]]:
         """The time, party and flows of each new incident among these and the pending flows."""
@@ -87,8 +105,18 @@ class Grouper:
         pool, groups = arrived.take(order), Groups(parties.take(order))
         start = pool["flow"]["start"].copy()
         begins = groups.window_begins(start.searchsorted(start - self.scope.span))
-        totals = np.concatenate([[0], pool["score"].take(groups.row_at).cumsum(dtype=float)])
-        enough = np.flatnonzero(totals[1:] - totals.take(begins) >= threshold)
+        totals = np.concatenate(
+            [[0], (pool["score"] * (1 + pool["more"])).take(groups.row_at).cumsum(dtype=float)]
+        )
+        is_enough = totals[1:] - totals.take(begins) >= threshold * self.scope.caution
+        if self.scope.burst:
+            lately = groups.window_begins(start.searchsorted(start - self.scope.burst))
+            is_enough |= totals[1:] - totals.take(lately) >= threshold
+        if self.scope.least_peers > 1:
+            pairs = Groups(combine(parties.take(order), host_keys(pool["flow"], "src")))
+            peers = np.concatenate([[0], pairs.is_first().take(pairs.place_of).take(groups.row_at).cumsum()])
+            is_enough &= peers[1:] - peers.take(begins) >= self.scope.least_peers
+        enough = np.flatnonzero(is_enough)
         unclaimed = np.ones(len(arrived), bool)
         while len(enough):
             place, party = enough[0], groups.keys[enough[0]]
@@ -125,7 +153,7 @@ class Grouper:
         """How many of one party's flows come before its first long pause, if it was active at `last`."""
         flows = flagged["flow"]
         active_until = np.maximum.accumulate(np.concatenate([[last], ends(flows)[:-1]]))
-        pauses = np.flatnonzero(flows["start"] - active_until > self.scope.span)
+        pauses = np.flatnonzero(flows["start"] - active_until > self.scope.pause)
         return int(pauses[0]) if len(pauses) else len(flows)
 
     def _open(self, party: int, flagged: Flagged) -> Case:
@@ -143,8 +171,8 @@ class Grouper:
         over = []
         if silent_since is not None:
             for party, case in self.cases.items():
-                goes_on = now - self.scope.span <= case.tally.last <= now + 24 * 60 * MINUTE
-                if case.heard_at < silent_since - self.scope.span and not goes_on:
+                goes_on = now - self.scope.pause <= case.tally.last <= now + 24 * 60 * MINUTE
+                if case.heard_at < silent_since - self.scope.pause and not goes_on:
                     over.append(party)
         ended, self.ended = self.ended + [self.cases.pop(party) for party in over], []
         for inside in (False, True) if len(self.cases) > self.limits.open else ():

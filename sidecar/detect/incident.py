@@ -31,6 +31,8 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     many_sources: bool = False
     summary: bool = False  # It stands for the incidents of a storm that got no alert of their own,
     sources: tuple[str, ...] = ()  # and these are their new attackers. Or a flood's main sources.
+    basis: str = "shape"  # Or "refusals", if the log itself shows that logins were refused.
+    succeeded: bool = False  # Guessing seems to have found a password.
     proven_source: bool = False  # Servers answered it over TCP, so its address is not forged.
     proven_last: float = 0.0  # When the newest such connection ended.
     evidence: str

@@ -14,7 +14,7 @@ from fedids.sidecar.detect.grouping import LATEST_RECORD, SCOPES, Grouper
 from fedids.sidecar.detect.incident import Incident
 from fedids.sidecar.detect.storms import Storm
 from fedids.sidecar.detect.updates import note_report, reason_to_update
-from fedids.sidecar.eve.flows import FLOW, join
+from fedids.sidecar.eve.flows import FLOW, Flows, join
 from fedids.sidecar.eve.views import Views
 
 
@@ -23,6 +23,7 @@ class SavedScope(msgspec.Struct):
     cases: dict[int, Case]
     pending: bytes
     storms: tuple[Storm, Storm]
+    fields: tuple[str, ...] = ("verdict", "score")  # Of a pending flow, after the flow itself.
 
 
 class Incidents:
@@ -78,6 +79,12 @@ class Incidents:
                 self.active[case.id] = case
                 self._report(case, "opened", clock)
 
+    def note_logins(self, flows: Flows, clock: int, alerting: bool) -> None:
+        for case, rows in self.grouper.cases_of(flows):
+            if case.note_logins(flows.take(rows)) and alerting:  # However great a storm is, this is told.
+                self.active[case.id] = case
+                self._report(case, "succeeded", clock)
+
     def advance(self, clock: int, now: int) -> list[Case]:
         """Report the updates that are due. Returns the incidents that have ended."""
         silent_since = None
@@ -120,11 +127,17 @@ class Incidents:
             storm.sources, storm.victims = {}, {}
 
     def save(self) -> SavedScope:
-        return SavedScope(layout_of(FLOW), self.grouper.cases, self.grouper.pending.tobytes(), self._storms)
+        return SavedScope(
+            layout_of(FLOW),
+            self.grouper.cases,
+            self.grouper.pending.tobytes(),
+            self._storms,
+            (FLAGGED.names or ())[1:],
+        )
 
     def restore(self, saved: SavedScope) -> None:
         flow = np.dtype(saved.layout)
-        flagged = np.dtype([("flow", flow), *((name, FLAGGED[name]) for name in ("verdict", "score"))])
+        flagged = np.dtype([("flow", flow), *((name, FLAGGED[name]) for name in saved.fields)])
         self.grouper.pending = by_name(np.frombuffer(saved.pending, flagged), FLAGGED)
         self.grouper.cases, self._storms = saved.cases, saved.storms
         for case in (*saved.cases.values(), *(storm.summary for storm in saved.storms)):

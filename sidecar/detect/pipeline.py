@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -18,8 +18,8 @@ from fedids.sidecar.detect.incidents import Incidents, SavedScope
 from fedids.sidecar.detect.tally import NEARLY_ALL
 from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.decoder import Decoder
-from fedids.sidecar.eve.flows import FLOW, SECOND
-from fedids.sidecar.eve.views import Views
+from fedids.sidecar.eve.flows import FLOW, SECOND, in_start_order, join
+from fedids.sidecar.eve.views import View, Views
 from fedids.sidecar.features.extractor import typical_end
 from fedids.sidecar.features.groups import Groups, host_keys
 from fedids.sidecar.model.classes import ATTACK_FAMILIES, FAMILIES
@@ -40,6 +40,7 @@ COUNTS = {
 
 _MORE_THAN_A_CLIENT = 100  # Flagged flows. The clients of a server that is down have fewer each.
 _WHOLE_LOG = Limits(open=sys.maxsize, pending=100_000)
+_CROWD, _MOST_PILED_UP = 200, 100_000
 # A jump in the log's time may be only another sensor's clock, or one wrong record.
 _LONGEST_STEP, _BEYOND_ANY_TIMEOUT = 60 * MINUTE, 30 * 24 * 60 * MINUTE
 
@@ -49,7 +50,7 @@ class Outcome(NamedTuple):
     closed: list[Incident]  # Incidents that are over, with their final figures.
     counts: Counter[str]
     seconds: dict[str, float]  # By stage.
-    now: int | None  # When the batch's typical flow ended.
+    now: int | None = None  # When the batch's typical flow ended.
 
 
 class SavedIncidents(msgspec.Struct):
@@ -75,20 +76,26 @@ class Pipeline:
         return Decoder(types)
 
     def process(self, batch: Batch) -> Outcome:
-        counts, seconds = Counter[str](), dict[str, float]()
+        outcome = self._settle(self._score(batch), batch.views)
+        return outcome._replace(now=typical_end(batch.flows) if len(batch.flows) else None)
+
+    def _score(self, batch: Batch) -> list[Scores]:
         if len(batch.flows):
             self.set_time(int(batch.flows["start"].max()))
-        for detector in self._detectors.values():
-            for scores in detector.score(batch, self.settings):
-                counts += self.accumulate(scores, batch.views) + Counter(scores.counts)
-                seconds |= {stage: seconds.get(stage, 0) + took for stage, took in scores.seconds.items()}
+        return [s for detector in self._detectors.values() for s in detector.score(batch, self.settings)]
+
+    def _settle(self, scored: list[Scores], views: Views) -> Outcome:
+        counts, seconds = Counter[str](), dict[str, float]()
+        for scores in scored:
+            counts += Counter(scores.counts)
+            seconds |= {stage: seconds.get(stage, 0) + took for stage, took in scores.seconds.items()}
+        for scores in _joined(scored):
+            counts += self.accumulate(scores, views)
         reports, closed = self.advance()
         for scope in self._scopes.values():
             counts += scope.counts
             scope.counts.clear()
-        return Outcome(
-            reports, closed, counts, seconds, typical_end(batch.flows) if len(batch.flows) else None
-        )
+        return Outcome(reports, closed, counts, seconds)
 
     def scan(self, batches: Iterable[Batch]) -> tuple[list[Incident], Counter[str]]:
         """Every incident in a whole log, once and with its final figures; and the sum of the counts."""
@@ -96,11 +103,22 @@ class Pipeline:
         for scope in self._scopes.values():
             scope.grouper.limits = _WHOLE_LOG
         incidents, counts = [], Counter[str]()
-        for batch in batches:
-            outcome = self.process(batch)
+        for outcome in self._outcomes(batches):
             incidents += outcome.closed
             counts += outcome.counts
         return sorted(incidents + self.open_incidents(), key=lambda i: (i.first, i.family, i.flow_id)), counts
+
+    def _outcomes(self, batches: Iterable[Batch]) -> Iterator[Outcome]:
+        """Each addition to an incident has a fixed cost, so while many are open, flows pile up first."""
+        scored, views = list[Scores](), dict[bytes, View]()
+        for batch in batches:
+            scored += self._score(batch)
+            views |= batch.views
+            crowded = sum(len(scope.grouper.cases) for scope in self._scopes.values()) >= _CROWD
+            if not crowded or sum(len(s.flagged) + len(s.logins) + 1 for s in scored) >= _MOST_PILED_UP:
+                yield self._settle(scored, views)
+                scored, views = [], {}
+        yield self._settle(scored, views)
 
     def set_time(self, now: int) -> None:
         """Take note of a time in the log."""
@@ -111,18 +129,26 @@ class Pipeline:
 
     def accumulate(self, scores: Scores, views: Views | None = None) -> Counter[str]:
         """Group what the allow-list does not cover. Returns how much that was, and was not."""
+        counts = self._group(scores, views or {}) if len(scores.flagged) else Counter()
+        if len(scores.logins):
+            self._scopes["r2l"].note_logins(scores.logins, self._clock, self._alerting)
+        return counts
+
+    def _group(self, scores: Scores, views: Views) -> Counter[str]:
         flagged = scores.flagged
-        if not len(flagged):
-            return Counter()
         families = np.array([FAMILIES.index(c.family) for c in scores.classes]).take(flagged["verdict"])
         allowed = self.settings.allow.covers(flagged["flow"], families)
         flagged["flow"]["inside"] = self.settings.home.holds(flagged["flow"]["src"])
         for name, scope in self._scopes.items():
             own = flagged.compress((families == FAMILIES.index(SCOPES[name].family)) & ~allowed)
             if len(own) and name == "dos from inside":
-                self._beside_outsiders(scores._replace(flagged=own), views or {})
-            elif len(own):
-                scope.add(scores._replace(flagged=own), views or {}, self._clock, self._alerting)
+                self._beside_outsiders(scores._replace(flagged=own), views)
+                continue
+            if len(own) and name == "r2l from many":
+                alone, shared = self._scopes["r2l"].grouper, scope.grouper
+                own, shared.pending = alone.unclaimed(own), alone.unclaimed(shared.pending)
+            if len(own):
+                scope.add(scores._replace(flagged=own), views, self._clock, self._alerting)
         count = int(np.count_nonzero(allowed))
         return Counter(flagged_flows=len(flagged) - count, allowed_flows=count)
 
@@ -135,14 +161,14 @@ class Pipeline:
         hidden, shown = np.zeros((2, len(floods)), bool)
         sources, no_longer_shown = Groups(host_keys(floods["flow"], "src")), []
         keys = sources.keys.take(sources.place_of)
-        for case, own in self._scopes["dos"].grouper.cases_of(floods):
+        for case, rows in self._scopes["dos"].grouper.cases_of(floods["flow"]):
             tally = case.tally
             outside = tally.flows - tally.inside
-            hidden |= own & (outside >= max(scores.threshold, tally.flows / 5))
+            hidden[rows] |= outside >= max(scores.threshold, tally.flows / 5)
             for party, source in tally.busiest.items():
                 if source.flows < tally.inside / 5 or not np.frombuffer(source.example, FLOW)[0]["inside"]:
                     continue
-                shown |= own & (keys == np.uint64(party))
+                shown[rows] |= keys.take(rows) == np.uint64(party)
                 no_client = outside >= scores.threshold or source.flows >= _MORE_THAN_A_CLIENT
                 if no_client and source.flows < NEARLY_ALL * tally.flows:
                     no_longer_shown.append(party)
@@ -204,3 +230,18 @@ class Pipeline:
         for name, detector in self._detectors.items():
             if own := {k.removeprefix(f"{name}/"): a for k, a in arrays.items() if k.startswith(f"{name}/")}:
                 detector.restore(own)
+
+
+def _joined(scored: list[Scores]) -> Iterator[Scores]:
+    """One for each origin and threshold."""
+    alike: dict[tuple[str, float], list[Scores]] = {}
+    for scores in scored:
+        alike.setdefault((scores.model, scores.threshold), []).append(scores)
+    for first, *more in alike.values():
+        if more:
+            flagged, logins = (
+                join([getattr(s, name) for s in (first, *more)]) for name in ("flagged", "logins")
+            )
+            order = np.argsort(flagged["flow"]["start"], kind="stable")
+            first = first._replace(flagged=flagged.take(order), logins=in_start_order(logins))
+        yield first

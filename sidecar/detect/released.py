@@ -43,6 +43,7 @@ def _case(family: str, old: Document) -> Document:
     if ports > 1:  # Its next port is no news.
         targets.services = list(range(min(ports, 4)))
     tally |= {
+        "failed_logins": 0,  # It counted every challenge, which is no proof of guessing.
         "port_bits": zlib.compress(tally["port_bits"]),
         "protocols": {int(main["proto"]): [tally["flows"], main.tobytes()]},
         "services": {

@@ -43,7 +43,10 @@ class Tally(msgspec.Struct):
     proven: int = 0
     proven_last: int = 0
     inside: int = 0
-    failed_logins: int = 0
+    failed_logins: int = 0  # Refusals that the log shows.
+    requests: int = 0
+    not_found: int = 0
+    packets: int = 0
     bytes_sent: float = 0
     # Arrays are held as their bytes, so that msgspec can save a tally as it is.
     port_bits: bytes = _NO_PORTS  # Compressed.
@@ -67,7 +70,10 @@ class Tally(msgspec.Struct):
                 self.labels[label] = self.labels.get(label, 0) + count
         self.refused += int(np.count_nonzero(server & (SYN | RST) == RST))
         self.unanswered += len(flows) - int(np.count_nonzero(flows["pkts_tc"]))
-        self.failed_logins += int(flows["failed_logins"].sum())
+        self.failed_logins += int(flagged["refusals"].sum())
+        self.requests += int(flows["requests"].sum())
+        self.not_found += int(flows["not_found"].sum())
+        self.packets += int(flows["pkts_ts"].sum())
         self.bytes_sent += float(flows["bytes_ts"].sum(dtype=float))
         # A server sends data, or closes politely, only after a handshake that a forger cannot finish.
         proven = (client & (SYN | ACK) == SYN | ACK) & (server & SYN > 0) & (server & (PSH | FIN) > 0)

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from fedids.sidecar.detect.tally import services_of
-from fedids.sidecar.eve.flows import SECOND, Flows
+from fedids.sidecar.eve.flows import SECOND, Flows, Mask
 from fedids.sidecar.features.groups import combine, host_keys
 
 MOST = 512  # Targets that are remembered. Past that, one that comes again counts as new.
@@ -22,13 +22,19 @@ class Targets(msgspec.Struct):
     victims: list[int] = []  # The first of each, up to one more than a few.
     services: list[int] = []
 
+    def hold(self, flows: Flows) -> Mask:
+        """Which flows go to one of the targets or, if those are too many to remember, to their services."""
+        if self.count > MOST:
+            return np.isin(services_of(flows), self.services)
+        return np.isin(_keys(flows), np.frombuffer(self.keys, np.uint32))
+
     def add(self, flows: Flows) -> np.void | None:
         """Take flows in start order. Returns the last one that turns to something else, if any does.
 
         That is a new victim or service beside only a few, or any new target after a pause in new ones.
         """
         victims, services = host_keys(flows, "dest") >> np.uint64(32), services_of(flows)
-        keys = (combine(victims, services.view(np.uint64)) >> np.uint64(32)).astype(np.uint32)
+        keys = _keys(flows)
         known = np.frombuffer(self.keys, np.uint32)
         firsts = np.unique(np.concatenate([known, keys]), return_index=True)[1] - len(known)
         if not len(rows := np.sort(firsts[firsts >= 0])):
@@ -53,3 +59,8 @@ class Targets(msgspec.Struct):
         self.count, self.last = self.count + len(starts), max(self.last, int(starts[-1]))
         paused: np.ndarray = starts - before > np.clip(_PAUSE_GAPS * usual_gap, _PAUSE, _ALWAYS_A_PAUSE)
         return paused
+
+
+def _keys(flows: Flows) -> np.ndarray:
+    keys = combine(host_keys(flows, "dest") >> np.uint64(32), services_of(flows).view(np.uint64))
+    return (keys >> np.uint64(32)).astype(np.uint32)

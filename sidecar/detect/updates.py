@@ -15,6 +15,8 @@ def reason_to_update(case: Case, span: int, clock: int, now: int) -> str | None:
     def wait(reason: str, first: int, longest: int, factor: int = 2) -> int:
         return min(first * int(factor ** min(reported.updates.get(reason, 0), 40)), longest)
 
+    if case.success and not reported.success:
+        return "succeeded"
     turns = reported.updates.get("turned", 0) - _PROMPT_TURNS
     if case.turn and (turns < 0 or clock - reported.at >= min(MINUTE << turns, _HOUR)):
         return "turned"
@@ -36,4 +38,5 @@ def note_report(case: Case, reason: str, clock: int) -> None:
     reported, tally = case.reported, case.tally
     reported.count, reported.at, case.turn = reported.count + 1, clock, b""
     reported.flows, reported.breadth, reported.last = tally.flows, case.breadth, tally.last
+    reported.success = bool(case.success)
     reported.updates[reason] = reported.updates.get(reason, 0) + 1

@@ -18,7 +18,7 @@ _MOST = 2**32 - 1
 _MOST_REMEMBERED = 4096
 
 # A FLOW, field by field, but for the start in seconds and with those that no record gives left 0.
-_pack = struct.Struct("=dQ8x16s16sqqIIIHH6B12s19x").pack
+_pack = struct.Struct("=dQ8x16s16sqqIIIHH6B12s39x").pack
 _packed_addresses: dict[str, bytes] = {}
 
 

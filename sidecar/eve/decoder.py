@@ -10,7 +10,7 @@ import numpy as np
 from fedids.sidecar.eve.batch import Batch, RecordTypes
 from fedids.sidecar.eve.columns import to_flows
 from fedids.sidecar.eve.events import Event, Typed, event_with
-from fedids.sidecar.eve.logins import RefusedLogins
+from fedids.sidecar.eve.transactions import Transactions
 from fedids.sidecar.eve.views import View, ViewKeys
 from fedids.sidecar.eve.wrappers import unwrapped
 
@@ -46,7 +46,7 @@ class Decoder:
         self.bad_lines = 0
         self.cut_lines = 0  # Of the bad ones, those that end in the middle of a record.
         self.first_bad: BadLine | None = None
-        self.logins = RefusedLogins()
+        self.transactions = Transactions()
         # Counted only until the first flow record, to explain a log that has none.
         self.other_types: Counter[str] = Counter()
         self.views: dict[bytes, View] = {}
@@ -67,15 +67,15 @@ class Decoder:
             events = self._readable_events(block, view_keys)
             flows = to_flows(events, view_keys)
         records = self._others(events) if len(flows) < len(events) else {}
-        self.logins.credit(flows)
+        self.transactions.credit(flows)
+        self.transactions.mark_named(flows, events)
         flows["position"] = np.arange(self.flows, self.flows + len(flows))
         self.flows += len(flows)
         self.lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
         return Batch(flows, records, self.views)
 
     def _others(self, events: list[Event]) -> dict[str, list[Event]]:
-        for event in [e for e in events if e.ftp or e.http]:
-            self.logins.note(event)
+        self.transactions.note(events)
         if not self.flows and len(self.other_types) < 100:
             self.other_types.update(event.event_type[:40] for event in events)
         return {

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, cast, get_args
 
-from msgspec import Meta, Struct, defstruct
+from msgspec import Meta, Struct, defstruct, field
 
 from fedids.sidecar.eve.batch import RecordTypes
 from fedids.sidecar.eve.enums import App, Flags, Protocol
@@ -31,11 +31,78 @@ class Tcp(Struct, gc=False):
 
 
 class Ftp(Struct, gc=False):
+    command: str = ""
+    command_data: str = ""
     completion_code: tuple[str, ...] = ()
 
 
 class Http(Struct, gc=False):
     status: int = 0
+    url: str = ""
+    http_method: str = ""
+
+
+class Ntlm(Struct, gc=False):
+    user: str = ""
+
+
+class Smb(Struct, gc=False):
+    command: str = ""
+    status: str = ""
+    ntlmssp: Ntlm | None = None
+
+
+class Krb5(Struct, gc=False):
+    msg_type: str = ""
+    error_code: str = ""
+    cname: str = ""
+
+
+class Smtp(Struct, gc=False):
+    rcpt_to: tuple[str, ...] = ()
+
+
+class SshParty(Struct, gc=False):
+    software_version: str = ""
+
+
+class Ssh(Struct, gc=False):
+    client: SshParty | None = None
+
+
+class RfbAuthentication(Struct, gc=False):
+    security_result: str = ""
+    failure: str = field(default="", name="security-result")  # Suricata spells it so for FAIL alone.
+
+
+class Rfb(Struct, gc=False):
+    authentication: RfbAuthentication | None = None
+
+
+class Connack(Struct, gc=False):
+    return_code: int = 0
+
+
+class Mqtt(Struct, gc=False):
+    connack: Connack | None = None
+
+
+class PgsqlResponse(Struct, gc=False):
+    code: str = ""
+    process_id: int = 0
+
+
+class Pgsql(Struct, gc=False):
+    response: PgsqlResponse | None = None
+
+
+class DnsAnswer(Struct, gc=False):
+    rrtype: str = ""
+    rdata: str = ""
+
+
+class Dns(Struct, gc=False):
+    answers: tuple[DnsAnswer, ...] = ()
 
 
 class Shipper(Struct, frozen=True, gc=False):
@@ -66,6 +133,14 @@ class Event(Typed, gc=False):
     tcp: Tcp | None = None
     ftp: Ftp | None = None
     http: Http | None = None
+    smb: Smb | None = None
+    krb5: Krb5 | None = None
+    smtp: Smtp | None = None
+    ssh: Ssh | None = None
+    rfb: Rfb | None = None
+    mqtt: Mqtt | None = None
+    pgsql: Pgsql | None = None
+    dns: Dns | None = None
 
 
 def event_with(record_types: RecordTypes) -> type[Event]:

@@ -26,11 +26,23 @@ FLOW = np.dtype(
         ("sensor", "u4"),  # These three are the key of a View. Each is 0 where the record does not say.
         ("vlan", "u4"),
         ("interface", "u4"),
+        # These are from the flow's other records. See `transactions`.
         ("failed_logins", "u2"),
-        # `features.networks` fills in these three. Hosts with the same address differ in their zone.
+        ("refusals", "u2"),
+        ("logins", "u2"),
+        ("requests", "u2"),
+        ("not_found", "u2"),
+        ("new_paths", "u2"),
+        ("posts", "u2"),
+        ("login_requests", "u2"),
+        ("client", "u2"),
+        ("weak_logins", "u2"),
+        ("named", "?"),  # The source had the destination's address from a DNS answer.
+        # `features.networks` fills in these four. Hosts with the same address differ in their zone.
         ("src_zone", "u4"),
         ("dest_zone", "u4"),
-        ("inside", "?"),  # Whether the source is the site's own.
+        ("inside", "?"),  # Whether the source is the site's own,
+        ("dest_inside", "?"),  # and the destination.
         ("label", "i8"),  # For training: the class that the flow is known to be.
     ]
 )

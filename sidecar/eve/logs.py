@@ -45,7 +45,7 @@ def read_logs(paths: Iterable[Path], decoder: Decoder, by_folder: bool = False) 
             if any(batch.records.values()):
                 yield batch._replace(flows=batch.flows[:0])
         for flows in sorter.batches():
-            decoder.logins.credit(flows)  # Refusals that stood after their flow's record.
+            decoder.transactions.credit(flows)  # Records that stood after their flow's record.
             yield Batch(flows, views=decoder.views, in_order=True)
 
 

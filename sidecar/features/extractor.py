@@ -71,7 +71,7 @@ class Extractor:
             part = flows[first : first + MOST_FLOWS]
             self._link_layers.add_missing_headers(part)
             put_client_first(part)
-            part["inside"] = self.home.holds(part["src"])
+            part["inside"], part["dest_inside"] = self.home.holds(part["src"]), self.home.holds(part["dest"])
             copies = self._copies.among(part)
             self._zones.assign(part, copies)
             yield part, copies

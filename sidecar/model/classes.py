@@ -44,6 +44,8 @@ CLASSES = (
     FlowClass("reflection", "dos", "reflected flood"),
     FlowClass("slow_http", "dos", "slow HTTP attack"),
     FlowClass("http_flood", "dos", "connection flood"),
+    FlowClass("web_scan", "probe", "web scan"),
+    FlowClass("spam", "probe", "spam run"),
 )
 
 CLASS_INDEX = {flow_class.name: index for index, flow_class in enumerate(CLASSES)}

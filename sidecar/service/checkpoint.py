@@ -28,7 +28,7 @@ _MOST_REPLAYED = 2_000_000  # If the windows could not be saved for long, the st
 class Position(msgspec.Struct, kw_only=True):
     serial: str  # Ties the outbox to this checkpoint.
     logs: SavedLogs
-    refused_logins: dict[int, int]
+    transactions: dict[int, int]
     owed: list[str] | None = None  # A copy of the outbox's alerts. Format 1 had none.
 
 
@@ -123,7 +123,7 @@ def _windows_at(
     pipeline.restore_windows(windows.arrays)
     if (earlier := windows.position).serial != position.serial:
         decoder = pipeline.new_decoder()
-        decoder.logins.waiting = earlier.refused_logins
+        decoder.transactions.waiting = earlier.transactions
         for sensor, lines in replay(earlier.logs, position.logs):
             pipeline.process(decoder.decode(lines, sensor=sensor))  # Its reports were made before the crash.
             if decoder.flows > _MOST_REPLAYED:

@@ -99,7 +99,7 @@ class Service:
 
     def _take_up(self, position: checkpoint.Position | None) -> None:
         if position:
-            self._decoder.logins.waiting = position.refused_logins
+            self._decoder.transactions.waiting = position.transactions
         if self._sensors.resumed:
             overruled = ", which wins over from_start" if self._config.from_start else ""
             log.info(f"Resuming from the saved position{overruled}")

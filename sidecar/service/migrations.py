@@ -44,6 +44,6 @@ def position_to_2(old: Document) -> Document:
     folders = {str(Path(old["pattern"]).parent): positions}
     logs = {"patterns": [old["pattern"]], "folders": folders, "looked_at": 0}
     return {
-        "position": {"serial": old["serial"], "logs": logs, "refused_logins": old["refused_logins"]},
+        "position": {"serial": old["serial"], "logs": logs, "transactions": old["refused_logins"]},
         "arrays": {},
     }

@@ -98,7 +98,7 @@ class Recorder:
         return checkpoint.Position(
             serial=self._serial,
             logs=self._sensors.save(),
-            refused_logins=self._decoder.logins.waiting,
+            transactions=self._decoder.transactions.waiting,
             owed=[line.decode() for line in owed],
         )
 

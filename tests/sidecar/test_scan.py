@@ -43,9 +43,10 @@ def test_the_order_of_records_changes_nothing():
 
 
 @pytest.mark.parametrize("prefix", [b"127", b"240"])
-def test_addresses_and_dates_change_nothing(prefix):
+def test_dates_and_addresses_on_the_same_side_change_nothing(prefix):
     def essence(log):
-        return [[a["fedids"][key] for key in ("label", "flows", "confidence")] for a in alerts(log)]
+        found = alerts(log, "--home", "240.0.0.0/8")
+        return [[a["fedids"][key] for key in ("label", "flows", "confidence")] for a in found]
 
     moved = LOG.replace(b'"10.', b'"' + prefix + b".").replace(b"2026-01-01T00", b"2011-07-19T13")
     assert essence(moved) == essence(LOG)

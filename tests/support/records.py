@@ -56,6 +56,16 @@ def flow(
     return record
 
 
+def http(url, status, method="GET"):
+    return {"url": url, "status": status, "http_method": method}
+
+
+def with_records(flow, kind, bodies):
+    """A record of that type for each body, and then the flow's own."""
+    head = {name: value for name, value in flow.items() if name not in ("flow", "tcp", "app_proto")}
+    return [*(head | {"event_type": kind, kind: body} for body in bodies), flow | {"app_proto": kind}]
+
+
 def scan(start=0.0, src="10.0.0.66", dest="10.0.0.5", ports=1000, rate=250):
     """A SYN scan of closed ports."""
     order = random.Random(ports).sample(range(1, ports + 1), ports)

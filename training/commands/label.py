@@ -5,8 +5,8 @@
   fedids-train label KIND [options]    these hosts or this period were of this kind
 
 kinds:
-  clean, port-scan, host-sweep, password-guessing, syn-flood, udp-flood, icmp-flood,
-  reflected-flood, connection-flood, slow-http-attack, suspicious-remote-access,
+  clean, port-scan, host-sweep, web-scan, spam-run, password-guessing, syn-flood, udp-flood,
+  icmp-flood, reflected-flood, connection-flood, slow-http-attack, suspicious-remote-access,
   suspicious-login-session, unsure (leave it out of training)
 
 A time needs its zone: Z, an offset such as +01:00, a name such as Europe/Berlin, or 'local'.

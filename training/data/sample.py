@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.eve.flows import Flows, Mask, join
+from fedids.sidecar.eve.home import Home
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.extractor import Extractor
 from fedids.sidecar.features.groups import Keys, address_keys, combine
@@ -50,8 +51,9 @@ def joined(parts: Sequence[Examples]) -> Examples:
     )
 
 
-def with_features(batches: Iterable[Flows]) -> Iterator[Examples]:
+def with_features(batches: Iterable[Flows], home: Home | None = None) -> Iterator[Examples]:
     extractor = Extractor()
+    extractor.home = home or extractor.home
     for flows in batches:
         for step in extractor.steps(flows):
             yield Examples(step.flows, step.vector, step.context, np.zeros(len(step.flows), np.int64))

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from fedids.sidecar.eve.flows import Flows, join
+from fedids.sidecar.eve.home import Home
 from fedids.sidecar.features.context import CONTEXT
 from fedids.training.data.sample import Examples, Sample, find, identities, joined, with_features
 from fedids.training.labels.dataset import Dataset, Summary
@@ -20,13 +21,17 @@ SET_ASIDE_ROWS = 2 * LABELLED_ROWS
 
 
 def build_dataset(
-    batches: Iterable[Flows], labeller: Labeller, earlier: Dataset | None, inputs: str
+    batches: Iterable[Flows],
+    labeller: Labeller,
+    earlier: Dataset | None,
+    inputs: str,
+    home: Home | None = None,
 ) -> Dataset:
     """Labelled flows of the `earlier` dataset stay, in training or set aside, even if their log is gone."""
     sample = Sample(_sizes(labeller.strata))
     kept = _Kept(earlier, labeller)
     surroundings = Surroundings(earlier.surroundings if earlier else join([]))
-    for examples in with_features(batches):
+    for examples in with_features(batches, home):
         surroundings.add(examples.flows)
         unknown = kept.take_out_of(examples)
         sample.add(unknown, labeller.strata_of(unknown))
@@ -66,7 +71,7 @@ class _Kept:
 
     def offer_to(self, sample: Sample) -> None:
         labelled = self.examples.take(self._has_label)
-        strata = self._labeller.strata_of(labelled, once_wrong=labelled.strata > 0)
+        strata = self._labeller.strata_of(labelled, once_wrong=labelled.strata > 0, taught=True)
         self._is_offered[self._has_label] = strata >= 0
         sample.add(labelled, strata)
 

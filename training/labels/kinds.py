@@ -11,6 +11,8 @@ KINDS = {
     "clean": CLASS_INDEX["normal"],
     "port-scan": CLASS_INDEX["portsweep"],
     "host-sweep": CLASS_INDEX["ipsweep"],
+    "web-scan": CLASS_INDEX["web_scan"],
+    "spam-run": CLASS_INDEX["spam"],
     "password-guessing": CLASS_INDEX["guess_passwd"],
     "syn-flood": CLASS_INDEX["neptune"],
     "udp-flood": CLASS_INDEX["udp_flood"],

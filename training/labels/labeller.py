@@ -61,8 +61,11 @@ class Labeller:
         self.left_out: Counter[str] = Counter()
         self.lines_used: set[int] = set()
 
-    def strata_of(self, examples: Examples, once_wrong: Mask | bool = False) -> Indices:
-        """Each flow's stratum, or -1 for a flow that is left out."""
+    def strata_of(self, examples: Examples, once_wrong: Mask | bool = False, taught: bool = False) -> Indices:
+        """Each flow's stratum, or -1 for a flow that is left out.
+
+        A flow that was `taught` before stays an attack of that family, whatever this model thinks.
+        """
         flows, info = examples.flows, self._model.info
         probabilities = self._model.score(examples.vector, examples.context)
         attack_chance, threshold = 1 - probabilities[:, info.normal], info.thresholds.flow
@@ -72,7 +75,8 @@ class Labeller:
         kind, unlabelled = self._kind[reason], reason < 0
         allowed = self._allowed(flows, kind)
         # An incident is the flows that the model flags, not all that its host did meanwhile.
-        unconfirmed = self._confirms[reason] & ~suspected
+        shown = suspected | taught & (_FAMILY[flows["label"]] == _FAMILY[kind])
+        unconfirmed = self._confirms[reason] & ~shown
 
         excluded = np.zeros(len(flows), bool)
         for why, which in (
@@ -81,7 +85,7 @@ class Labeller:
             (DOUBTED, (kind == LEFT_OUT) | unlabelled & (signed != SILENT)),
             (DISPUTED, (kind == NORMAL) & _is_attack(signed)),
             (NEARBY, unconfirmed),
-            (EARLY, ~suspected & ~has_evidence(kind, examples.context, _EVIDENCE_MARGIN)),
+            (EARLY, ~shown & ~has_evidence(kind, examples.context, _EVIDENCE_MARGIN)),
         ):
             self.left_out[why] += int(np.count_nonzero(which & ~excluded))
             excluded |= which

@@ -43,11 +43,11 @@ def make_dataset(folder: Path, sources: Sources, logs: list[Path], model: Model)
     if not (folder / MAP_FILE).exists():
         with replacing_for_owner(folder / MAP_FILE, 0o644) as file:
             file.write(SHIPPED_MAP.read_bytes())
-    inputs, allow = _digest(folder, sources, logs, model), policy(settings(sources)).allow
+    inputs, site = _digest(folder, sources, logs, model), policy(settings(sources))
     alerts = Alerts(read_map(folder / MAP_FILE))
-    labeller = Labeller(read_labels(folder / LABELS_FILE), alerts, allow, model)
+    labeller = Labeller(read_labels(folder / LABELS_FILE), alerts, site.allow, model)
     flows = alerts.noting(read_logs(logs, Decoder({"alert": Alert})))
-    dataset = build_dataset(flows, labeller, find_dataset(folder), inputs)
+    dataset = build_dataset(flows, labeller, find_dataset(folder), inputs, site.home)
     if not len(dataset.rows):
         for line in counts_table(dataset):
             log.info(line)
@@ -61,4 +61,4 @@ def _digest(folder: Path, sources: Sources, logs: list[Path], model: Model) -> s
     edited = [folder / LABELS_FILE, folder / MAP_FILE, service.allow_file]
     stats = [(str(path), path.stat()) for path in sorted(filter(None, [*logs, *edited])) if path.is_file()]
     facts = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
-    return hashlib.sha256(repr((facts, service.allow, model.id, CONTEXT)).encode()).hexdigest()
+    return hashlib.sha256(repr((facts, service.allow, service.home, model.id, CONTEXT)).encode()).hexdigest()

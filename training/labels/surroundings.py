@@ -1,8 +1,12 @@
 """The flows that came before labelled ones, from which a later release can compute its new columns."""
 
+from ipaddress import ip_network
+
 import numpy as np
 
+from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import SECOND, Flows, in_start_order, join
+from fedids.sidecar.eve.home import Home
 from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.groups import Keys, address_keys, combine
 from fedids.sidecar.features.schema import Matrix
@@ -44,10 +48,17 @@ def recomputed_context(labelled: Flows, surroundings: Flows) -> Matrix:
     """The context of these flows, if the log had held only them and their surroundings."""
     wanted, places = np.unique(identities(labelled), return_inverse=True)
     context = np.zeros((len(wanted), len(CONTEXT)), np.float32)
-    for examples in with_features([_distinct(join([labelled, surroundings]))]):
+    flows = _distinct(join([labelled, surroundings]))
+    for examples in with_features([flows], _home_of(flows)):
         found = find(identities(examples.flows), wanted)
         context[found[found >= 0]] = examples.context[found >= 0]
     return context[places]
+
+
+def _home_of(flows: Flows) -> Home:
+    """The hosts that were the site's own when these flows were read."""
+    hosts = np.concatenate([flows["src"][flows["inside"]], flows["dest"][flows["dest_inside"]]])
+    return Home(ip_network(addresses.text(host)) for host in np.unique(hosts, axis=0))
 
 
 def _distinct(flows: Flows) -> Flows:

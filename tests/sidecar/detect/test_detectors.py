@@ -2,14 +2,13 @@
 
 from datetime import datetime
 
-import msgspec
 import numpy as np
 import pytest
 
 from fedids.sidecar.detect import pipeline
 from fedids.sidecar.detect.allowlist import AllowList
 from fedids.sidecar.detect.detector import FLAGGED, Scores, Settings
-from fedids.sidecar.eve import addresses
+from fedids.sidecar.eve import addresses, events
 from fedids.sidecar.eve.flows import SECOND
 from fedids.sidecar.eve.logs import read_logs
 from fedids.sidecar.features import context
@@ -19,7 +18,7 @@ from fedids.sidecar.model.session import Model
 from support import records
 
 
-class Dns(msgspec.Struct):
+class Dns(events.Dns):
     rrname: str = ""
 
 

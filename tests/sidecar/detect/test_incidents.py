@@ -103,7 +103,7 @@ def test_a_day_long_attack_is_updated_rarely():
 
 
 def test_an_attack_that_returns_after_a_pause_is_a_new_incident():
-    _, incidents = feed(new_pipeline(), scan(0, ports=50) + scan(7200, ports=60), "portsweep")
+    _, incidents = feed(new_pipeline(), scan(0, ports=50) + scan(27 * 3600, ports=60), "portsweep")
     assert [i.flows for i in incidents] == [50, 60]
 
 

@@ -18,6 +18,12 @@ def seen(made, **view):
     return [record | view for record in made]
 
 
+def refused_logins(start):
+    refusal = {"command": "PASS", "completion_code": ["530"]}
+    flows = records.guessing(start, port=21)
+    return [record for flow in flows for record in records.with_records(flow, "ftp", [refusal])]
+
+
 def found(*batches, sensors=None):
     pipeline = Pipeline(Settings(Model()))
     decoder, sensors = pipeline.new_decoder(), sensors or [""] * len(batches)
@@ -35,10 +41,11 @@ def found(*batches, sensors=None):
     ],
 )
 def test_one_address_in_two_networks_is_two_hosts(views, later):
-    for attack in (records.scan, lambda start: records.guessing(start)):
+    for attack in (records.scan, refused_logins):
         incidents, _ = found(seen(attack(0), **views[0]), seen(attack(later), **views[1]))
         alerts = [json.loads(to_line(incident)) for incident in incidents]
-        assert [{name: alert[name] for name in views[0]} for alert in alerts] == list(views)
+        seen_at = [{name: alert[name] for name in views[0]} for alert in alerts]
+        assert sorted(seen_at, key=str) == list(views)
         assert len({i.id for i in incidents}) == 2 and incidents[0].flows == found(attack(0))[0][0].flows
 
 

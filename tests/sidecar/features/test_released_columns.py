@@ -1,6 +1,7 @@
 """A released column never changes its meaning: stored models and datasets know it only by its name."""
 
 import csv
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,15 +12,17 @@ from fedids.sidecar.features.context import CONTEXT
 from fedids.sidecar.features.extractor import Extractor
 
 RELEASED = Path(__file__).parents[2] / "released" / "columns"
-EXPECTED = {
-    name: list(map(float, values))
-    for name, *values in csv.reader((RELEASED / "context.csv").read_text().splitlines())
-}
+LOGS = {"context.csv": "eve.json.gz", "logins.csv": "logins.eve.json.gz"}
+PINNED = [
+    (log, row) for name, log in LOGS.items() for row in csv.reader((RELEASED / name).read_text().splitlines())
+]
+EXPECTED = {name: list(map(float, values)) for _, (name, *values) in PINNED}
+LOG_OF = {row[0]: log for log, row in PINNED}
 
 
-@pytest.fixture(scope="module")
-def context():
-    return Extractor().extract(join(list(read_flows([RELEASED / "eve.json.gz"])))).context
+@cache
+def context_of(log):
+    return Extractor().extract(join(list(read_flows([RELEASED / log])))).context
 
 
 def test_every_column_is_pinned_to_values_that_vary():
@@ -28,7 +31,8 @@ def test_every_column_is_pinned_to_values_that_vary():
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_a_column_has_its_released_values(context, name):
+def test_a_column_has_its_released_values(name):
+    context = context_of(LOG_OF[name])
     # A spread is the root of a small difference of float32 sums, which processors round differently.
     tolerance = 5e-3 if "spread" in name or "wobble" in name else 1e-3
     assert context[:, CONTEXT.index(name)].tolist() == pytest.approx(EXPECTED[name], abs=tolerance)

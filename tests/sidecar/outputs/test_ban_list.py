@@ -30,6 +30,13 @@ def test_a_block_and_a_listing_each_end_on_time():
     assert step(ban_list, NOW + 280) == set()
 
 
+@pytest.mark.parametrize(("basis", "entries"), [("shape", {"r2l"}), ("refusals", {"r2l", "block"})])
+def test_an_inside_host_is_blocked_only_on_refusals(basis, entries):
+    assert step(BanList(), NOW, incident(last=NOW, src_ip="10.0.0.7", basis=basis)) == {
+        (purpose, "10.0.0.7") for purpose in entries
+    }
+
+
 @pytest.mark.parametrize("change", [{"many_sources": True}, {"summary": True}, {"last": NOW - 300}])
 def test_floods_summaries_and_old_incidents_put_nobody_anywhere(change):
     assert step(BanList(), NOW, incident(**{"last": NOW} | change)) == set()
@@ -90,7 +97,7 @@ def test_outside_noise_leaves_room_to_list_and_block_an_insider(monkeypatch):
     monkeypatch.setattr(ban_list_module, "MAX_HOSTS", 3)
     monkeypatch.setattr(ban_list_module, "INSIDE_HOSTS", 2)
     outside, inside = ([f"{network}.{n}" for n in range(1, 6)] for network in ("198.51.100", "10.0.0"))
-    entries = step(BanList(), NOW, *(incident(host, last=NOW) for host in outside + inside))
+    entries = step(BanList(), NOW, *(incident(host, last=NOW, basis="refusals") for host in outside + inside))
     assert entries == {(purpose, host) for purpose in ("r2l", "block") for host in outside[:3] + inside[:2]}
 
 

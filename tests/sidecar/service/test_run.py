@@ -91,7 +91,7 @@ def test_scan_and_run_find_the_same_incidents_in_a_log_in_start_order(sidecar, l
         + records.scan(101, src="10.0.0.67")
         + records.syn_flood(900)
         + records.scan(1500, src="fd00::66", dest="fd00::5", ports=300, rate=1)
-        + records.scan(4500)
+        + records.scan(4500, src="10.0.0.68")
     )
     log.write(records.lines(traffic))
     sidecar.start("--from-start").wait_for_flows(len(traffic))

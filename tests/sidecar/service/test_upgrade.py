@@ -47,11 +47,14 @@ def test_it_resumes_with_no_alert_lost_or_repeated(stopped):
 
 def test_its_windows_and_incidents_open_whole(stopped):
     _, loaded = checkpoint.load(stopped.state_dir, Settings(Model()))
-    rebuilt = Pipeline(Settings(Model()))
+    rebuilt = Pipeline(Settings(Model(next(RELEASED.glob("state/models/*.onnx")))))
     lines, decoder = BEFORE.splitlines(keepends=True), rebuilt.new_decoder()
     rebuilt.process(decoder.decode(b"".join(lines[:-FLOOD])))
     saved, expected = loaded.save_windows(), rebuilt.save_windows()
+    # Sums that came after the release begin empty.
     sums = [name for name in expected if name.count(".") == 2 and "late" not in name]
+    later = ("service", "habit", "sensor", "_count", "named", "client_reset")
+    sums = [name for name in sums if not any(word in name for word in later)]
     assert len(sums) == 33
     for name in sums:
         assert saved[name].sum() > 0 or name.endswith(("login_refused", "new_high", "reply")), name

@@ -94,9 +94,13 @@ def test_a_newer_or_damaged_state_is_refused(tmp_path):
     state.save(path)
     saved = path.read_bytes()
     stored = msgspec.msgpack.decode(saved)
+    del stored["checksum"]
     for content, message in (
         (pack(stored | {"format": 99}), "newer"),
-        (saved.replace(b"low_port", b"new_port"), "state: it has the column 'new_port'.*upgrade fedids$"),
+        (
+            pack(stored).replace(b"low_port", b"new_port"),
+            "state: it has the column 'new_port'.*upgrade fedids$",
+        ),
         (saved[:99], "damaged"),
         (pack(stored | {"weights": stored["weights"][4:]}), "damaged .it has .* weights where"),
     ):
