@@ -90,6 +90,20 @@ def packet_flood(s: Scenario) -> list[Traffic]:
     return [flows.stray((1, s.pick(0, 1)), (s.pick(0, 0, s.count(1, 1400)), 0)).labelled("back")]
 
 
+def ping_flood(s: Scenario) -> list[Traffic]:
+    """All the pings between two hosts are one flow."""
+    n, rate = s.pick(1, 1, 1, s.count(2, 30)), s.between(150, 200_000)
+    count = s.between(3000, 3e6)
+    flows = Traffic(s, s.at_random(n, 5), s.host() if n == 1 else s.hosts(n), s.host(), 0)
+    flows.pings(
+        int(count),
+        s.pick(0, 56, s.count(1, 1472), s.count(500, 1472)),
+        s.pick(0.0, 1.0, 1.0),
+        min(count / rate, 3000),
+    )
+    return [flows.labelled("smurf")]
+
+
 def udp_flood(s: Scenario) -> list[Traffic]:
     n, (attacker, victim) = _size(s), s.pair()
     sources, scattered = _sources(s, n, attacker, 0.35), s.chance(0.3)
@@ -121,9 +135,12 @@ def query_flood(s: Scenario) -> list[Traffic]:
     """One question asked over and over, as a resolver sees it that is flooded or used as a reflector."""
     n = _size(s)
     port, app = s.pick((53, "dns"), (53, "dns"), (123, "ntp"), (11211, "failed"), (161, "snmp"))
-    flows = Traffic(s, s.somehow(n, s.between(60, 20_000)), *s.pair(), port)
-    each = (s.count(20, 70), s.between(60, 3000))
-    return [flows.datagrams(app, (1, s.mask(s.share(0.5, 1), n) * 1), each).labelled("udp_flood")]
+    (attacker, victim), many = s.pair(), s.chance(0.5)
+    sources = s.among(s.outside(s.pick(10 * n, s.count(100, 2000))), n) if many else attacker
+    flows = Traffic(s, s.somehow(n, s.between(200 if many else 60, 20_000)), sources, victim, port)
+    each = (s.count(20, 70), s.between(45, 3000))
+    asked = s.pick(1, 1, s.count(5, 500))  # A tool may keep its sockets.
+    return [flows.datagrams(app, (asked, s.mask(s.share(0.5, 1), n) * asked), each).labelled("udp_flood")]
 
 
 def reflection(s: Scenario) -> list[Traffic]:
@@ -168,7 +185,7 @@ def request_flood(s: Scenario) -> list[Traffic]:
         (s.count(100, 10_000), "failed"),
     )
     random_requests = app == "http" and s.chance(0.35)
-    rate = s.between(12 if app == "http" and not random_requests else 50, 4000)
+    rate = s.between(35 if app == "http" and not random_requests else 50, 4000)
     rate *= 1 if isinstance(sources, int) else 5
     flows = Traffic(s, s.somehow(n, rate), sources, victim, port)
     turns = 3 if app == "tls" else s.pick(1, 1, 1, 1, s.count(2, 100))
@@ -177,6 +194,13 @@ def request_flood(s: Scenario) -> list[Traffic]:
     flows.talk(app, (up * turns, down), turns, s.around(s.between(0.003, 6), 0.7, n))
     if s.chance(0.15):
         flows.empty(reset=s.chance(0.5), seconds=s.pick(0, s.between(0.1, 30)))
+    flows.showing(
+        flows.flows["requests"] > 0,
+        new_paths=turns * random_requests * s.pick(0, 1),
+        not_found=0,
+        posts=0,
+        login_requests=0,
+    )
     # A server that is giving way.
     flows.empty(s.sometimes(0.3, 0.3)).silent(s.sometimes(0.35, 0.5), s.count(1, 4)).refused(
         s.sometimes(0.1, 0.4)
@@ -190,7 +214,9 @@ def slow_http(s: Scenario) -> list[Traffic]:
     rate, waves = s.pick(s.between(4, 200), s.between(100, 5000)), s.pick(1, 1, s.count(2, 6))
     n = min(sockets * waves, max(s.limit, 30))
     times = np.sort(s.somehow(n, rate) + np.arange(n) // sockets * held)
-    flows = Traffic(s, times, *s.pair(), s.pick(80, 80, 80, 80, 8080, s.count(1024, 10_000)))
+    attacker, victim = s.pair()
+    sources = attacker if s.chance(0.7) else s.among(s.hosts(s.count(5, 500)), n)
+    flows = Traffic(s, times, sources, victim, s.pick(80, 80, 80, 80, 8080, s.count(1024, 10_000)))
     seconds = held * s.around(1.0, 0.02, n)
     if waves == 1 and s.chance(0.6):  # All end together, when the tool or the capture stops.
         seconds = np.maximum(held + times[0] - times, 2)
@@ -200,6 +226,13 @@ def slow_http(s: Scenario) -> list[Traffic]:
     )
     down = s.pick(0, 0, 0, s.count(100, 600), s.count(100, 600), s.count(600, 3000))
     flows.talk(s.pick("http", "http", ""), (up, down), drips, seconds, ending=s.pick(None, LEFT_OPEN))
+    flows.showing(
+        requests=flows.flows["app"] > 0,
+        not_found=0,
+        new_paths=0,
+        posts=s.pick(0, 0, 1) * (flows.flows["app"] > 0),
+        login_requests=0,
+    )
     # The server only acknowledges each drip, and sends an error at the end or nothing.
     acks = flows.flows["pkts_ts"] - s.pick(1, 1, 2)
     flows.answered_with(acks, acks * flows.header + 8 + down)

@@ -8,15 +8,16 @@ from fedids.training.synthetic.traffic import Traffic
 
 def retrying(s: Scenario) -> list[Traffic]:
     """Clients keep trying a service that is down."""
-    clients = s.pick(1, 1, s.count(2, 150))
+    clients = s.pick(1, s.count(2, 150), s.count(15, 150))
     rate = min(s.between(0.01, 8) * clients, s.between(8, 60))
     n = s.fitting(rate)
-    sources = s.host() if clients == 1 else s.among(s.inside(clients), n)
+    hosts = s.inside(clients)
+    sources = s.host() if clients == 1 else s.among(hosts, n) if s.chance(0.5) else np.resize(hosts, n)
     ports = [s.pick(443, 80, 445, 22, 3306, 5432, 1883, 502, 389, 53, 8080, s.count(1024, 60000))]
     ports += list(s.integers(80, 10_000, s.pick(0, 0, 0, 1, 3)))
     servers = [s.host(), *s.hosts(s.pick(0, 0, 1, 3))]
     flows = Traffic(s, s.somehow(n, rate), sources, s.among(servers, n), s.among(ports, n))
-    if rate > 2:  # Small devices, whose SYNs are as bare as forged ones, are not this quick.
+    if rate > 2 or clients > 10:  # Small devices, whose SYNs are as bare as forged ones, are not this quick.
         flows.syn = max(flows.syn, 52)
     if rate < 10 and s.chance(0.25):
         tries = s.count(1, 7)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from fedids.sidecar.eve.transactions import LIBRARY, USERS_CLIENT
 from fedids.training.synthetic.scenario import Scenario
+from fedids.training.synthetic.ssh import Ssh
 from fedids.training.synthetic.traffic import Traffic
 
 
@@ -41,7 +43,10 @@ def _check(s: Scenario, check: str, flows: Traffic, hosts: int, down: np.ndarray
         )
     elif check == "banner":
         port, app = s.pick((22, "ssh"), (25, "smtp"), (21, "ftp"), (3306, "failed"))
-        flows.to_port(port).talk(app, (s.between(6, 40), per_host(s.between(20, 120), 0.2)), 1, 0.02)
+        # sshd sends its list of algorithms without being asked.
+        down_bytes = s.pick(s.between(20, 120), s.share(700, 1250)) if app == "ssh" else s.between(20, 120)
+        flows.to_port(port).talk(app, (s.between(6, 40), per_host(down_bytes, 0.05)), 1, 0.02)
+        flows.showing(client=(app == "ssh") * LIBRARY)
     else:
         port, app, up, down_bytes = {
             "http": (s.pick(80, 9100, 8080), "http", s.between(80, 300), s.between(200, 50_000)),
@@ -111,6 +116,11 @@ def configuration_run(s: Scenario) -> list[Traffic]:
     flows.talk(
         app, (up, down), np.ceil(s.around(s.between(14, 80), 0.25, n)), s.around(s.between(0.4, 60), 0.6, n)
     )
+    if app == "ssh":
+        Ssh(s, hostile=False).sessions(
+            flows, (up - 3200, down - 3000), s.count(2, 60), flows.flows["age"].copy()
+        )
+    flows.logged_in(float(app == "smb"))
     return [flows.silent(s.sometimes(0.5, 0.15) * (len(hosts) > 5), s.count(2, 5))]
 
 
@@ -131,6 +141,7 @@ def remote_work(s: Scenario) -> list[Traffic]:
         12 + np.ceil(s.around(s.between(3, 300), 1, n)),
         s.around(s.between(1, 600), 1.3, n),
     )
+    flows.logged_in().showing(client=(app == "ssh") * USERS_CLIENT)
     return [
         flows.talk(app, (s.around(2300.0, 0.2, n), s.around(2600.0, 0.2, n)), 9, 8, s.sometimes(0.5, 0.15))
     ]
@@ -140,11 +151,11 @@ def scheduled_login(s: Scenario) -> list[Traffic]:
     """A cron job logs in on the dot and does the same small thing each time."""
     period = s.pick(30, 60, 60, 120, 300, 600)
     n = s.fitting(1 / period)
-    port, app = s.pick((22, "ssh"), (22, "ssh"), (21, "ftp"), (3306, "failed"), (445, "smb"), (23, "failed"))
-    least = 3000 if app in ("ssh", "smb") else 100
+    port, app = s.pick((21, "ftp"), (3306, "failed"), (445, "smb"), (23, "failed"))
+    least = 3000 if app == "smb" else 100
     sizes = (s.nearly(least * s.between(1, 5), n), s.nearly(least * s.between(1.2, 20), n))
     flows = Traffic(s, np.arange(n) * period + s.rng.random(n) * s.between(0.05, 1.5), *s.pair(), port)
-    return [flows.talk(app, sizes, s.count(9, 30), s.between(0.2, 4))]
+    return [flows.talk(app, sizes, s.count(9, 30), s.between(0.2, 4)).logged_in()]
 
 
 def file_transfer(s: Scenario) -> list[Traffic]:
@@ -161,4 +172,4 @@ def file_transfer(s: Scenario) -> list[Traffic]:
     logins = times[:: s.pick(1, s.count(2, 100)) if rate < 0.5 else s.count(20, 200)]
     turns = 7 + np.ceil(s.around(3.0 * n / len(logins), 0.3, len(logins)))
     control = Traffic(s, logins, client, server, 21).talk("ftp", (turns * 17, turns * 45), turns, turns / 5)
-    return [data, control.failing_logins(1, s.sometimes(0.3, 0.1))]
+    return [data, control.logged_in().failing_logins(1, s.sometimes(0.3, 0.1))]

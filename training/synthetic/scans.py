@@ -37,7 +37,7 @@ def _probe(s: Scenario, flows: Traffic, technique: str, answered: Mask, listenin
     listening = listening & answered
     if technique == "connect":
         flows.silent(tries=tries).refused(answered, s.pick(1, 1, 1, 3))
-        return flows.empty(listening, reset=s.chance(0.6))
+        return flows.empty(listening, reset=s.chance(0.75))
     flows.raw()
     # Forged SYNs from changing ports to ports all over the range are a flood.
     if s.chance(0.75) or np.median(flows.flows["dest_port"]) > 15_000:
@@ -92,17 +92,22 @@ def host_sweep(s: Scenario) -> list[Traffic]:
         ports[0] = s.count(1024, 65535)
     copies = 1 if technique == "ping" else len(ports) * s.pick(1, 1, 2)
     alive = s.mask(s.pick(0, s.between(0.005, 0.1), s.between(0.02, 0.45)), len(hosts))
-    if technique != "ping" and s.chance(
-        0.15
-    ):  # On the scanner's own LAN, only hosts that answer ARP are probed.
+    # On the scanner's own LAN, only hosts that answer ARP are probed. In an office, they all share files.
+    if live := technique != "ping" and s.chance(0.35):
         alive[:] = True
     index = np.arange(len(hosts) * copies)[: max(s.limit, 20)]
     host, turn = np.divmod(index, copies) if s.chance(0.6) else np.divmod(index, len(hosts))[::-1]
     n, scanner = len(host), s.host()
-    times = _pace(s, n)
+    times = s.somehow(n, s.between(100, 20_000)) if live else _pace(s, n)
     flows = Traffic(s, times, scanner, hosts[host], ports[turn % len(ports)])
     if technique != "ping":
-        _probe(s, flows, technique, alive[host], s.mask(s.share(0, 0.35), n))
+        _probe(
+            s,
+            flows,
+            technique,
+            alive[host],
+            s.mask(s.pick(1, s.share(0, 1)) if live else s.share(0, 0.35), n),
+        )
         if technique == "udp" and s.chance(0.5) and ports[0] in _POPULAR_UDP:
             app = {53: "dns", 161: "snmp", 123: "ntp", 5060: "sip"}.get(int(ports[0]), "failed")
             flows.datagrams(app, (1, alive[host] * s.mask(0.2, n)), (s.between(20, 400), 120))

@@ -2,11 +2,22 @@
 
 import numpy as np
 
+from fedids.sidecar.eve.flows import Mask
 from fedids.training.synthetic.random_generator import Floats, Ints, RandomGenerator
 
 # Until the sensor writes it out, an address is an IPv4 number, with this bit set if it stands for IPv6.
 IPV6 = 1 << 32
 _LAN = 10 << 24
+
+
+def is_inside(hosts: Ints) -> Mask:
+    inside: Mask = hosts % IPV6 >> 24 == _LAN >> 24
+    return inside
+
+
+def moved_outside(hosts: Ints) -> Ints:
+    moved: Ints = hosts + (35 << 24)
+    return moved
 
 
 class Scenario(RandomGenerator):

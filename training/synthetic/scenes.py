@@ -7,9 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fedids.sidecar.eve.flows import Flows, in_start_order, join
-from fedids.training.synthetic import clients, floods, guessing, oddities, operations, scans, servers
+from fedids.training.synthetic import (
+    clients,
+    floods,
+    guessing,
+    jobs,
+    look_alikes,
+    oddities,
+    operations,
+    scans,
+    servers,
+    web_attacks,
+)
 from fedids.training.synthetic.random_generator import Ints
-from fedids.training.synthetic.scenario import Scenario
+from fedids.training.synthetic.scenario import Scenario, is_inside, moved_outside
 from fedids.training.synthetic.sensor import Sensor
 from fedids.training.synthetic.traffic import Draft, Traffic
 
@@ -47,7 +58,20 @@ ORDINARY: dict[Actor, float] = {
     operations.scheduled_login: 0.7,
     operations.file_transfer: 0.8,
     servers.crawler: 0.4,
-    servers.internet_noise: 0.7,
+    servers.internet_noise: 1.3,
+    jobs.ssh_jobs: 4,
+    jobs.service_jobs: 3.5,
+    jobs.web_logins: 1.3,
+    jobs.form_logins: 0.7,
+    jobs.mistyping: 1.2,
+    look_alikes.time_client: 0.7,
+    look_alikes.mesh_vpn: 0.9,
+    look_alikes.neighbours: 0.9,
+    look_alikes.scraping: 1,
+    look_alikes.pinging: 0.6,
+    look_alikes.kept_alive_calls: 1.3,
+    look_alikes.missing_page: 0.6,
+    look_alikes.downloads: 0.7,
 }
 ATTACKS: dict[Actor, float] = {
     scans.port_scan: 5,
@@ -55,12 +79,16 @@ ATTACKS: dict[Actor, float] = {
     floods.syn_flood: 3,
     floods.packet_flood: 1,
     floods.udp_flood: 2,
-    floods.query_flood: 0.4,
+    floods.query_flood: 0.9,
     floods.reflection: 2,
     floods.request_flood: 2,
     floods.slow_http: 1.5,
-    guessing.login_guessing: 6,
-    guessing.web_guessing: 1.7,
+    floods.ping_flood: 0.8,
+    guessing.login_guessing: 9,
+    guessing.web_guessing: 2.5,
+    web_attacks.web_scan: 1.6,
+    web_attacks.kept_alive_flood: 1,
+    web_attacks.spam_run: 0.8,
 }
 # Without their answers, these are sweeps and floods to any eye. Calling them clean would hide real ones.
 _NEED_ANSWERS = (
@@ -69,8 +97,27 @@ _NEED_ANSWERS = (
     operations.monitoring,
     servers.resolver,
     servers.udp_server,
+    look_alikes.scraping,
 )
 _ORDINARY_ONE_WAY = {actor: weight for actor, weight in ORDINARY.items() if actor not in _NEED_ANSWERS}
+# How often an actor's destinations come from DNS, where that is not the usual 35%.
+_NAMED: dict[Actor, float] = {
+    **dict.fromkeys((clients.browsing, clients.page_load, servers.crawler, servers.mail), 0.85),
+    **dict.fromkeys((look_alikes.time_client, look_alikes.downloads, web_attacks.spam_run), 0.8),
+    **dict.fromkeys((clients.peer_to_peer, look_alikes.mesh_vpn, servers.resolver, oddities.discovery), 0),
+    **dict.fromkeys((scans.host_sweep, floods.reflection, floods.packet_flood, servers.internet_noise), 0),
+}
+# What nobody does across the internet.
+_ONLY_INSIDE = (
+    clients.domain_logon,
+    look_alikes.neighbours,
+    look_alikes.scraping,
+    oddities.broadcast_polling,
+    oddities.discovery,
+    oddities.retrying,
+    operations.monitoring,
+    servers.back_end,
+)
 _IPV6_SHARE = 0.1
 _SMALL_SCENE, _NETWORK = 0, 1  # Parts of the seed, so that no network repeats a training scene's draws.
 
@@ -124,7 +171,16 @@ def network(seed: int, seconds: float, rate: float, attacks: Iterable[Actor] = (
 
 def _play(scenario: Scenario, actor: Actor) -> Draft:
     scenario.ipv6 = scenario.chance(_IPV6_SHARE)
-    return join([part.flows for part in actor(scenario)])
+    draft = join([part.flows for part in actor(scenario)])
+    if actor not in _ONLY_INSIDE and (is_inside(draft["src"]) & is_inside(draft["dest"])).all():
+        side = scenario.weighted({"": 5, "src": 5 if actor in ATTACKS else 1.5, "dest": 1.5})
+        if side:
+            draft[side] = moved_outside(draft[side])
+    if scenario.chance(_NAMED.get(actor, 0.35)):
+        draft["named"] = scenario.mask(scenario.pick(1, scenario.share(0.6, 1)), len(draft)) & is_inside(
+            draft["src"]
+        )
+    return draft
 
 
 def _logged(actors: list[Actor], drafts: list[Draft], sensor: Sensor) -> Scene:

@@ -20,15 +20,17 @@ from fedids.sidecar.eve.flows import (
     ends,
     join,
 )
+from fedids.sidecar.eve.transactions import COUNTS
 from fedids.sidecar.model.classes import NORMAL
 from fedids.training.synthetic.random_generator import Ints, RandomGenerator
-from fedids.training.synthetic.scenario import IPV6
+from fedids.training.synthetic.scenario import IPV6, is_inside
 from fedids.training.synthetic.traffic import Draft
 
 EPOCH = 1_767_225_600 * SECOND  # Every scene begins at 2026-01-01 00:00 UTC.
 
 View = Literal["whole", "doubled", "clients only", "split", "bad checksums"]
 _VIEWS: dict[View, float] = {"whole": 80, "doubled": 5, "clients only": 8, "split": 4, "bad checksums": 3}
+_NAT_ADDRESS = 10 << 24 | 0xFFFFFE
 _SHORTEST_FRAME, _ECHO_REQUEST_V6 = 60, 128
 
 
@@ -39,7 +41,10 @@ class Sensor(NamedTuple):
     padded: tuple[bool, bool] = (True, True)  # A host sees its own short frames before they are padded.
     view: View = "whole"
     names_apps: bool = True
-    logs_logins: bool = True
+    logs_transactions: bool = True
+    logs_dns: bool = True
+    outside_nat: bool = False  # It sees the whole site as one address.
+    knows_home: bool = True  # Or else the site has public addresses, and nobody has said which.
 
     @classmethod
     def any(cls, generator: RandomGenerator) -> Self:
@@ -48,7 +53,10 @@ class Sensor(NamedTuple):
             (generator.chance(0.45), generator.chance(0.6)),
             generator.weighted(_VIEWS),
             generator.chance(0.92),
-            generator.chance(0.8),
+            generator.chance(0.7),
+            generator.chance(0.7),
+            generator.chance(0.06),
+            generator.chance(0.88),
         )
 
     def log(self, draft: Draft) -> Flows:
@@ -56,7 +64,13 @@ class Sensor(NamedTuple):
         for name in set(FLOW.names or ()) - {"start", "src", "dest"}:
             flows[name] = draft[name]
         flows["start"] = EPOCH + (draft["start"] * SECOND).astype(np.int64)
-        flows["src"], flows["dest"] = _addresses(draft["src"]), _addresses(draft["dest"])
+        crossing = is_inside(draft["src"]) != is_inside(draft["dest"])
+        for side in ("src", "dest"):
+            hosts = draft[side]
+            hosts = np.where(
+                self.outside_nat & crossing & is_inside(hosts) & (hosts < IPV6), _NAT_ADDRESS, hosts
+            )
+            flows[side] = _addresses(hosts if self.knows_home else hosts + is_inside(hosts) * (137 << 24))
         ipv6 = draft["src"] >= IPV6
         pings = ipv6 & (draft["proto"] == ICMP)
         flows["proto"][pings], flows["icmp_type"][pings] = ICMPV6, _ECHO_REQUEST_V6
@@ -65,10 +79,12 @@ class Sensor(NamedTuple):
             size = flows[f"bytes_{way}"] + packets * (self.link_header + ipv6 * IPV6_EXTRA)
             flows[f"bytes_{way}"] = np.maximum(size, packets * _SHORTEST_FRAME * padded)
         flows["app"] *= self.names_apps | (flows["proto"] != TCP)
-        flows["failed_logins"] *= self.logs_logins and self.names_apps
-        return self._seen(flows)
+        flows["named"] &= self.logs_dns
+        if not (self.logs_transactions and self.names_apps):
+            without_transactions(flows)
+        return self.seen(flows)
 
-    def _seen(self, flows: Flows) -> Flows:
+    def seen(self, flows: Flows) -> Flows:
         if self.view == "whole":
             return flows
         if self.view == "doubled":
@@ -76,14 +92,19 @@ class Sensor(NamedTuple):
                 flows[name] *= 2
             return flows
         flows["app"] *= flows["proto"] != TCP
-        flows["failed_logins"] = 0
+        without_transactions(flows)
         if self.view == "bad checksums":
             flows["flags_ts"] = flows["flags_tc"] = 0
             return flows
         parts = [flows, _replies(flows)] if self.view == "split" else [flows]
         for part in parts:
-            part["pkts_tc"] = part["bytes_tc"] = part["flags_tc"] = 0
+            part["named"] = part["pkts_tc"] = part["bytes_tc"] = part["flags_tc"] = 0
         return join(parts)
+
+
+def without_transactions(flows: Flows) -> None:
+    for name in COUNTS:
+        flows[name] = 0
 
 
 def _replies(flows: Flows) -> Flows:
@@ -104,10 +125,14 @@ def _replies(flows: Flows) -> Flows:
 
 
 def _addresses(numbers: Ints) -> Addresses:
-    """IPv4 as it is, and IPv6 as fd00:: plus the number."""
+    """IPv4 as it is, and IPv6 as fd00:: or, outside, 2a00:: plus the number."""
     ipv6 = numbers >= IPV6
     words = np.zeros((len(numbers), 4), ">u4")
-    words[:, 0], words[:, 2], words[:, 3] = ipv6 * 0xFD000000, ~ipv6 * 0xFFFF, numbers % IPV6
+    words[:, 0], words[:, 2], words[:, 3] = (
+        ipv6 * np.where(is_inside(numbers), 0xFD000000, 0x2A000000),
+        ~ipv6 * 0xFFFF,
+        numbers % IPV6,
+    )
     return words.view(np.uint64)
 
 

@@ -54,7 +54,7 @@ def udp_server(s: Scenario) -> list[Traffic]:
 def telemetry(s: Scenario) -> list[Traffic]:
     """Syslog, traps, flow exports and metrics: UDP that is never answered."""
     senders = s.inside(s.pick(1, s.count(2, 500)))
-    rate = min(len(senders) * s.between(0.02, 4), s.between(4, 25))
+    rate = min(len(senders) * s.between(0.02, 30), s.between(4, 25))
     n = s.fitting(rate)
     port = s.pick(514, 514, 162, 8125, 2055, 6343, 12201, s.count(1024, 60000))
     flows = Traffic(s, s.somehow(n, rate), s.among(senders, n), s.host(), port)
@@ -78,7 +78,7 @@ def mail(s: Scenario) -> list[Traffic]:
             s.around(s.between(3000, 60_000), s.share(0.3, 1.5), n),
             s.around(s.pick(500.0, 5000.0), 0.2, n),
         )
-        flows.talk("smtp", sizes, s.integers(6, 10, n), s.around(1.0, 1, n))
+        flows.talk("smtp", sizes, s.integers(6, 10, n), s.around(1.0, 1, n)).showing(requests=s.pick(0, 1, 1))
         if way != "relay":
             flows.talk("smtp", (s.around(110.0, 0.3, n), s.around(330.0, 0.2, n)), 4, 1, s.share(0, 0.4))
         parts.append(flows.silent(s.share(0, 0.25) * (way == "out"), s.count(2, 6)))
@@ -115,6 +115,8 @@ def back_end(s: Scenario) -> list[Traffic]:
     down = s.around(s.between(400, 40_000), s.between(0.2, 1.8), n)
     if s.chance(0.25):
         up, down = s.kinds(s.between(400, 2000), n), s.kinds(s.between(600, 20_000), n)
+    if rate < 30 and app == "http" and s.chance(0.5):  # Every visitor gets the same page.
+        up, down = s.nearly(s.between(70, 900), n), s.nearly(s.between(200, 20_000), n)
     rounds = np.ceil(s.around(float(turns), 0.5 * (turns > 1), n))
     flows = Traffic(s, times, front, servers, port).talk(app, (up, down), rounds, s.around(0.05, 1.2, n))
     return [flows.failing_logins(1, s.sometimes(0.3, 0.08) * (app == "http"))]
@@ -128,7 +130,8 @@ def intranet_logins(s: Scenario) -> list[Traffic]:
     flows = Traffic(s, s.somehow(n, rate), clients, server, s.pick(80, 80, 8080, 5985))
     sizes = (s.around(s.between(1200, 9000), 0.6, n), s.around(s.between(4000, 60_000), s.share(0.6, 1.5), n))
     flows.talk("http", sizes, s.integers(2, 8, n), s.around(s.between(0.2, 60), 1, n))
-    return [flows.failing_logins(s.pick(1, 2), s.share(0.4, 1))]
+    challenged = s.mask(s.share(0.4, 1), n)
+    return [flows.failing_logins(s.pick(1, 2), challenged).logged_in(challenged)]
 
 
 def crawler(s: Scenario) -> list[Traffic]:
@@ -141,11 +144,16 @@ def crawler(s: Scenario) -> list[Traffic]:
 def internet_noise(s: Scenario) -> list[Traffic]:
     """The stray packets that reach every public address, one or two from each sender."""
     hosts = [s.host(), *s.inside(s.pick(0, s.count(1, 250)))]
-    rate = min(len(hosts) * s.between(0.01, 0.25), 10)
+    rate = min(len(hosts) * s.between(0.003, 0.25), 10)
     n = s.fitting(rate)
     ports = np.where(
         s.mask(0.5, n), s.among([22, 23, 80, 443, 445, 3389, 8080, 1433], n), s.integers(1, 65535, n)
     )
-    flows = Traffic(s, s.at_random(n, rate), s.outside(n), s.among(hosts, n), ports).raw().silent()
+    # A survey has a few hundred machines on one network, which each try a port or two within minutes.
+    times = (
+        s.at_random(n, rate) if s.chance(0.5) else s.in_bursts(n, rate, s.count(5, 60), s.between(30, 2000))
+    )
+    senders = s.among(s.outside(int(n * s.pick(9, s.share(0.5, 2))) + 1), n)
+    flows = Traffic(s, times, senders, s.among(hosts, n), ports).raw().silent(tries=s.pick(1, 1, 2))
     flows.refused(s.pick(0.0, 0.8)).stray((1, 0), where=0.05)
     return [flows.datagrams("failed", (1, 0), (s.around(60.0, 0.8, n), 0), where=0.15)]

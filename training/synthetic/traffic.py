@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.eve.flows import APPS, FLOW, ICMP, PSH, TCP, UDP, Mask
+from fedids.sidecar.eve.transactions import COUNTS
 from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
 from fedids.training.synthetic.random_generator import Floats, Ints, RandomGenerator
 
@@ -34,6 +35,8 @@ _ENDINGS = {
     LEFT_OPEN: 0.7,
 }
 _SEGMENT = 1448
+_FTP_OR_HTTP = np.isin(APPS, ("ftp", "http"))
+_SHOWS_LOGINS = np.isin(APPS, ("ftp", "http", "smb", "krb5", "rfb", "mqtt", "pgsql"))
 
 
 class Traffic:
@@ -78,7 +81,33 @@ class Traffic:
         return self._set(1.0, label=CLASS_INDEX[name])
 
     def failing_logins(self, count: Amount, where: Where = 1.0) -> Self:
-        return self._set(where, failed_logins=count)
+        """As far as Suricata logs them for each flow's protocol."""
+        app = self.flows["app"]
+        return self._set(
+            where, failed_logins=count * _FTP_OR_HTTP.take(app), refusals=count * _SHOWS_LOGINS.take(app)
+        )
+
+    def logged_in(self, where: Where = 1.0) -> Self:
+        return self._set(where, logins=_SHOWS_LOGINS.take(self.flows["app"]))
+
+    def showing(self, where: Where = 1.0, **counts: Amount) -> Self:
+        """What the flows' other records add up to, by the names in `transactions.COUNTS`."""
+        return self._set(where, **{name: np.minimum(count, 2**16 - 1) for name, count in counts.items()})
+
+    def exchange(
+        self,
+        app: str,
+        packets: tuple[Amount, Amount],
+        payload: tuple[Amount, Amount],
+        seconds: Amount,
+        where: Where = 1.0,
+    ) -> Self:
+        """Whole TCP connections whose packets are known."""
+        up, down = (
+            np.floor(n) * self.header + np.floor(size) + self.syn - self.header
+            for n, size in zip(packets, payload, strict=True)
+        )
+        return self._tcp(where, self.generator.weighted(_ENDINGS), packets, (up, down), seconds, app)
 
     def silent(self, where: Where = 1.0, tries: Amount = 1, flags: int = 0x02) -> Self:
         """SYNs that nothing answers."""
@@ -139,7 +168,25 @@ class Traffic:
                     _ENDINGS
                 )
         flags[np.broadcast_to(down == 0, self.size), 1] &= ~PSH
-        return self._tcp(where, (flags[:, 0], flags[:, 1]), packets, sizes, seconds, app)
+        where = self.chosen(where)
+        self._tcp(where, (flags[:, 0], flags[:, 1]), packets, sizes, seconds, app)
+        return self._requests(turns, where) if app == "http" else self
+
+    def _requests(self, count: Amount, where: Mask) -> Self:
+        """Of pages, or of an interface. Now and then a link is broken, or someone logs in."""
+        generator = self.generator
+
+        def some(share: float) -> Ints:
+            return generator.rng.binomial(np.broadcast_to(count, self.size).astype(np.int64), share)
+
+        new = some(generator.pick(0, 0, 1, generator.share(0, 1)))
+        new[:1] = np.maximum(new[:1], 1)
+        posts = some(generator.pick(0, 0, 0, 1, generator.share(0, 0.3)))
+        forms = np.minimum(posts, generator.mask(generator.sometimes(0.3, 0.1), self.size))
+        missing = some(generator.sometimes(0.4, 0.15))
+        return self.showing(
+            where, requests=count, new_paths=new, not_found=missing, posts=posts, login_requests=forms
+        )
 
     def datagrams(
         self,
@@ -185,7 +232,12 @@ class Traffic:
     ) -> Self:
         # Suricata's age is the difference of two whole seconds, so it depends on when the flow began.
         age = np.minimum(self.flows["start"] % 1 + seconds, 86400)
-        columns: dict[str, Amount] = {"proto": proto, "app": APPS.index(app), "age": age, "failed_logins": 0}
+        columns: dict[str, Amount] = {
+            "proto": proto,
+            "app": APPS.index(app),
+            "age": age,
+            **dict.fromkeys(COUNTS, 0),
+        }
         for name, (to_server, to_client) in {"flags": flags, "pkts": packets, "bytes": sizes}.items():
             columns |= {f"{name}_ts": to_server, f"{name}_tc": to_client}
         return self._set(where, **columns)
