@@ -1,8 +1,8 @@
 """How well the bundled model detects, as the tables in models/MODEL_CARD.md.
 
-    fedids-train rebuild --kdd KDD --captures CAPTURES --out model.onnx --folds folds
     PYTHONPATH=tests python benchmarks/detection.py --kdd KDD --captures CAPTURES --folds folds
 
+`fedids-train rebuild --folds` writes the folds.
 Each capture is scored by the model that left its repository out. All parts take about ten minutes.
 """
 
@@ -22,7 +22,6 @@ from fedids.sidecar.eve import addresses
 from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES
 from fedids.sidecar.model.session import Model
 from fedids.training.bundle import captures, training
-from fedids.training.bundle.training_data import capture_rows
 from fedids.training.data import nslkdd
 from fedids.training.data.rows import Rows
 from fedids.training.learning.network import Architecture
@@ -34,7 +33,7 @@ from support.scanning import incidents
 EVIDENT = 20  # Attack flows, in either direction.
 DAYS = (1, 2, 3)  # Seeds that neither training nor tuning has used.
 COLD_STARTS = range(24)
-ABLATION_ROUNDS = 15  # Enough for a tenth of the rows.
+KDD_ROUNDS = 15  # Enough for so few rows.
 
 
 def summary(results):
@@ -159,37 +158,20 @@ class Bench:
             false["live"] += len(incidents(self.model, trials.live(flows, 500)))
         print(f"false incidents in {len(COLD_STARTS)} networks of ten minutes:", dict(false))
 
-    def ablation(self):
-        kdd = nslkdd.read(nslkdd.find(self.options.kdd, "train")).rows
-        rows = {capture: capture_rows(flows, 0) for capture, flows in self.flows.items()}
-        groups = captures.folds(self.listed)
-
-        def trained(left_out, context):
-            used = Rows.join(own for capture, own in rows.items() if capture.repository not in left_out)
-            own = {"NSL-KDD": kdd} | ({"captures": used} if len(used) else {})
-            shape = Architecture() if context else Architecture(context=())
-            weights = training.federate(own, Rows.empty(), ABLATION_ROUNDS, 0, architecture=shape)
-            with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-                Path(file.name).write_bytes(export(shape, weights, "part", provenance={"left_out": left_out}))
-                return Model(Path(file.name))
-
-        hour = network(DAYS[0], 3600, 50).flows
-        for name, models in {
-            "NSL-KDD alone": [trained([repository for group in groups for repository in group], False)],
-            "plus captures": [trained(group, False) for group in groups],
-            "plus the second input": [trained(group, True) for group in groups],
-            "plus generated traffic": self.folds,
-        }.items():
-            results = [(trial, incidents(trial.model, [trial.flows])) for trial in self.trials_of(models)]
-            noise = median(len(incidents(model, in_blocks(hour))) for model in models)
-            accuracy = median(self.on_kdd(model).binary_accuracy for model in models)
-            print_row(name, *summary(results), noise, f"{accuracy:.1%}")
+    def kdd_alone(self):
+        kdd, shape = nslkdd.read(nslkdd.find(self.options.kdd, "train")).rows, Architecture(context=())
+        weights = training.federate({"NSL-KDD": kdd}, Rows.empty(), KDD_ROUNDS, 0, architecture=shape)
+        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+            Path(file.name).write_bytes(export(shape, weights, "part"))
+            model = Model(Path(file.name))
+        results = [(trial, incidents(model, [trial.flows])) for trial in self.trials]
+        print_row("NSL-KDD alone", *summary(results), f"{self.on_kdd(model).binary_accuracy:.1%}")
 
     def kdd(self):
         print("KDDTest+:", self.on_kdd(self.model))
 
 
-PARTS = ("held_out", "sensitivity", "order", "mixed", "days", "cold_starts", "ablation", "kdd")
+PARTS = ("held_out", "sensitivity", "order", "mixed", "days", "cold_starts", "kdd_alone", "kdd")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

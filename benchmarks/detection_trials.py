@@ -45,11 +45,11 @@ def live(flows, least=1):
 
 
 def disguised(flows):
-    """In another order, on another day, and with other addresses of the same IP version."""
+    """In another order, on another day, and with other addresses on the same side."""
     flows = flows.take(RandomGenerator(0).rng.permutation(len(flows)))
     flows["start"] += 400 * 24 * HOUR + 12_345_678
     for side in ("src", "dest"):
-        flows[side][:, 1] ^= np.uint64(0x5A3C96E1 << 32)
+        flows[side][:, 1] ^= np.uint64(0x5A3C0000 << 32)
     return flows
 
 

@@ -1,14 +1,14 @@
-"""Labelled public captures: the list that names them, and their flows."""
+"""Labelled captures, recordings and logs: the lists that name them, and their flows."""
 
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 import fedids.models
+from fedids.sidecar.base.addresses import parse_network
 from fedids.sidecar.base.errors import InputError
-from fedids.sidecar.base.headings import ADDRESS, Column, Layout
+from fedids.sidecar.base.headings import ADDRESS, PORT, Column, Layout
 from fedids.sidecar.base.sheet import Cells, Sheet
 from fedids.sidecar.eve import addresses
 from fedids.sidecar.eve.flows import Flows, Mask, join
@@ -16,9 +16,9 @@ from fedids.sidecar.eve.logs import read_flows
 from fedids.sidecar.model.classes import CLASS_INDEX, CLASSES, NORMAL
 
 BUNDLED_LIST = Path(fedids.models.__file__).with_name("captures.csv")
+BUNDLED_NETWORKS = BUNDLED_LIST.with_name("networks.csv")
 UNLABELLED = -1
 
-_FOLDS = 5
 _COLUMNS = (
     Column("name"),
     Column("class"),
@@ -26,10 +26,12 @@ _COLUMNS = (
     Column("victims", value=ADDRESS),
     Column("repository"),
 )
+_OPTIONAL = (Column("ports", value=PORT), Column("home", value=ADDRESS), Column("unlabelled", value=ADDRESS))
 _LAYOUT = Layout(
-    _COLUMNS,
+    _COLUMNS + _OPTIONAL,
     lambda cells: any(cell.lower() in CLASS_INDEX for cell in cells),
     required=[column.name for column in _COLUMNS],
+    remarks=".*",
     most_rows=100_000,
     longest_cell=None,
 )
@@ -41,7 +43,10 @@ class Capture(NamedTuple):
     label: int
     attackers: tuple[str, ...]  # Empty for anyone.
     victims: tuple[str, ...]
-    repository: str
+    repository: str  # Or the program of a recording: what is left out whole to test a model.
+    ports: tuple[int, ...] = ()  # Of the attack; empty for any.
+    home: tuple[str, ...] = ()  # The site's public networks.
+    unlabelled: tuple[str, ...] = ()  # Sources that nobody can vouch for.
 
     @property
     def family(self) -> str:
@@ -56,19 +61,18 @@ def _capture(cells: Cells, _line: int) -> Capture:
     name, label, attackers, victims, repository = (cells.get(column.name, "") for column in _COLUMNS)
     if label.lower() not in CLASS_INDEX:
         raise ValueError(f"the class {label!r} is not one of {', '.join(CLASS_INDEX)}")
-    sources, targets = (tuple(a for a in side.split() if a != "*") for side in (attackers, victims))
-    for address in sources + targets:
-        addresses.packed(address)
+    ports, *others = (cells.get(column.name, "") for column in _OPTIONAL)
+    sources, targets, home, unlabelled = (
+        tuple(word for word in cell.split() if word != "*") for cell in (attackers, victims, *others)
+    )
+    for network in sources + targets + home + unlabelled:
+        parse_network(network)
+    if not all(port.isdecimal() and int(port) < 65536 for port in ports.split()):
+        raise ValueError(f"{ports!r} is not a list of ports")
     if CLASS_INDEX[label.lower()] != NORMAL and not sources + targets:
         raise ValueError("an attack needs the address of an attacker or of a victim")
-    return Capture(name, CLASS_INDEX[label.lower()], sources, targets, repository)
-
-
-def folds(captures: list[Capture]) -> list[list[str]]:
-    """Repositories in five groups, largest first. One repository's captures often share a network."""
-    sizes = Counter(capture.repository for capture in captures)
-    ranked = sorted(sizes, key=lambda repository: (-sizes[repository], repository))
-    return [ranked[fold::_FOLDS] for fold in range(min(_FOLDS, len(ranked)))]
+    numbers = tuple(map(int, ports.split()))
+    return Capture(name, CLASS_INDEX[label.lower()], sources, targets, repository, numbers, home, unlabelled)
 
 
 def find_file(folder: Path, capture: Capture) -> Path:
@@ -81,14 +85,18 @@ def find_file(folder: Path, capture: Capture) -> Path:
 def labelled_flows(folder: Path, capture: Capture) -> Flows:
     """Each with its `label`. Beside an attack, the other flows and the victim's replies are unlabelled."""
     flows = join(list(read_flows([find_file(folder, capture)])))
-    meant = _is_among(flows["src"], capture.attackers) & _is_among(flows["dest"], capture.victims)
-    flows["label"] = np.where(meant, capture.label, UNLABELLED)
+    flows["label"] = np.where(is_meant(flows, capture), capture.label, UNLABELLED)
     flows["flow_id"] = np.arange(len(flows))  # The whole capture is one actor.
     return flows
 
 
-def _is_among(column: addresses.Addresses, hosts: tuple[str, ...]) -> Mask:
-    found = np.full(len(column), not hosts)
-    for host in hosts:
-        found |= (column == addresses.pack(host)).all(axis=1)
-    return found
+def is_meant(flows: Flows, capture: Capture) -> Mask:
+    meant = np.isin(flows["dest_port"], capture.ports) if capture.ports else np.ones(len(flows), bool)
+    for side, networks in ("src", capture.attackers), ("dest", capture.victims):
+        if networks:
+            meant &= is_among(flows[side], networks)
+    return meant
+
+
+def is_among(column: addresses.Addresses, networks: tuple[str, ...]) -> Mask:
+    return addresses.Ranges(map(parse_network, networks)).hold(column)

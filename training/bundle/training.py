@@ -1,15 +1,16 @@
 """Training the bundled model, in the same federated rounds as any other."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedids.sidecar.base.progress import progress_bar
+from fedids.sidecar.features.schema import Matrix
 from fedids.sidecar.model.classes import NORMAL
 from fedids.training.bundle import training_data
+from fedids.training.bundle.login_rows import without_short_library_jobs
 from fedids.training.bundle.training_data import Effort
 from fedids.training.data.rows import Rows
 from fedids.training.learning.coordinator import Coordinator
@@ -21,16 +22,20 @@ from fedids.training.learning.state import Settings, State
 from fedids.training.synthetic.random_generator import RandomGenerator
 from fedids.training.synthetic.samples import reference_rows
 
-ARCHITECTURE = Architecture()
+ARCHITECTURE = Architecture(hidden=(96, 48))
 _SEARCHES = 2
-_OWN_SHARE = 0.15  # Of a site's draws, when it also holds generated rows.
+_OWN_SHARE = {"NSL-KDD": 0.1}  # Of a site's draws, when it also holds generated rows.
+_REAL_SHARE = 0.55
 
 
 class Pretraining(NamedTuple):
-    """The first stage. No capture has a part in it, so one serves for every choice of captures."""
+    """The first stage. No real traffic has a part in it, so one serves for every fold."""
 
     weights: Weights
     generated: Rows
+
+    def predict(self, rows: Rows) -> Matrix:
+        return probabilities(ARCHITECTURE, self.weights, rows)
 
 
 def pretrain(kdd: Rows, effort: Effort, seed: int) -> Pretraining:
@@ -43,16 +48,16 @@ def pretrain(kdd: Rows, effort: Effort, seed: int) -> Pretraining:
     for search in range(1, _SEARCHES + 1):
         weights = federate({"NSL-KDD": kdd}, generated, effort.rounds, seed + search, weights)
         fresh = training_data.scenes("Finding mistakes", generator, effort.scenes // 2)
-        mistaken = training_data.mistaken_rows(
-            fresh, partial(probabilities, ARCHITECTURE, weights), generator
-        )
+        mistaken = training_data.mistaken_rows(fresh, Pretraining(weights, generated).predict, generator)
         generated = Rows.join([generated, mistaken, mistaken])
     return Pretraining(weights, generated)
 
 
-def finish(pretrained: Pretraining, kdd: Rows, captures: Rows, effort: Effort, seed: int) -> Weights:
-    own = {"NSL-KDD": kdd} | ({"captures": captures} if len(captures) else {})
-    return federate(own, pretrained.generated, effort.rounds, seed, pretrained.weights)
+def finish(pretrained: Pretraining, kdd: Rows, real: Rows, effort: Effort, seed: int) -> Weights:
+    own = {"NSL-KDD": kdd} | ({"real traffic": real} if len(real) else {})
+    return federate(
+        own, without_short_library_jobs(pretrained.generated), effort.rounds, seed, pretrained.weights
+    )
 
 
 def federate(
@@ -78,9 +83,8 @@ def federate(
     sites = []
     for place, (name, rows) in enumerate(own.items()):
         dealt = generated[place :: len(own)]
-        sample_weights = np.concatenate(
-            [_sample_weights(rows) * _OWN_SHARE, _sample_weights(dealt) * (1 - _OWN_SHARE)]
-        )
+        share = _OWN_SHARE.get(name, _REAL_SHARE)
+        sample_weights = np.concatenate([_sample_weights(rows) * share, _sample_weights(dealt) * (1 - share)])
         sites.append(Site.prepare(name, Rows.join([rows, dealt]), architecture, recipe, sample_weights))
     with progress_bar("Training", rounds, "round") as advance:
         for _ in run_rounds(coordinator, LocalSites(settings, {site.name: site for site in sites})):

@@ -17,9 +17,8 @@ def model():
     return Model()
 
 
-# Live, unanswered flows are logged first, so a monitor or a crawler can briefly look like a sweep.
-@pytest.mark.parametrize(("order", "most_false"), [("scan", 1), ("live", 2)])
-def test_attacks_among_ordinary_traffic_are_found_in_their_family(model, order, most_false):
+@pytest.mark.parametrize("order", ["scan", "live"])
+def test_attacks_among_ordinary_traffic_are_found_in_their_family(model, order):
     found = wanted = false = 0
     for seed in range(10, 14):
         flows = network(seed, 900, 30, ATTACKS).flows
@@ -33,7 +32,7 @@ def test_attacks_among_ordinary_traffic_are_found_in_their_family(model, order, 
         found, wanted = found + len(truth & blamed), wanted + len(truth)
         false += len(dict(blamed).keys() - dict(truth).keys())
     assert found >= 0.85 * wanted
-    assert false <= most_false
+    assert false <= 1
 
 
 def test_absent_context_does_not_decide_the_verdict(model):

@@ -57,7 +57,7 @@ def test_a_missing_capture_is_named_before_any_training(folder):
     [
         ("name,class\nscan,portsweep\n", "lacks attackers, victims, repository"),
         (HEADER + "scan,probing,10.0.0.66,*,a/lab\n", "line 2: the class 'probing'"),
-        (HEADER + "scan,portsweep,10.0.0,*,a/lab\n", "line 2: '10.0.0' is not an IP address"),
+        (HEADER + "scan,portsweep,10.0.0,*,a/lab\n", "line 2: '10.0.0' is not an address"),
         (HEADER + "scan,portsweep,*,*,a/lab\n", "line 2: an attack needs"),
     ],
 )
@@ -65,9 +65,3 @@ def test_a_faulty_list_is_refused_with_its_line(tmp_path, text, complaint):
     (tmp_path / "list.csv").write_text(text)
     with pytest.raises(InputError, match=complaint):
         captures.read_list(tmp_path / "list.csv")
-
-
-def test_the_folds_of_the_bundled_list_hold_each_repository_once():
-    listed = captures.read_list(captures.BUNDLED_LIST)
-    dealt = [repository for fold in captures.folds(listed) for repository in fold]
-    assert sorted(dealt) == sorted({capture.repository for capture in listed})
