@@ -325,7 +325,7 @@ def test_the_allow_list_suppresses_and_counts():
 @given(st.integers(0, 2**32), st.sampled_from([1, 9, 100]), st.sampled_from(["portsweep", "neptune"]))
 def test_neither_batching_nor_a_restart_changes_an_incident(seed, batch, name):
     rng = random.Random(seed)
-    starts = np.cumsum([rng.choice([0.1, 30, *[5] * 30, 2000]) for _ in range(200)])
+    starts = np.cumsum([rng.choice([0.1, 30, *[0.5, 5] * 25, 2000]) for _ in range(200)])
     made = [
         flow(t, f"10.0.0.{rng.randrange(4)}", f"10.0.1.{rng.randrange(3)}", rng.randrange(50)) for t in starts
     ]
