@@ -37,8 +37,10 @@ def describe(case: Case, settings: Settings, in_full: bool = True) -> Incident:
             f"; then {sign} on {addresses.text(got_in['dest'])}, so a password seems to have been found"
         )
     src, dest = addresses.text(flow["src"]), addresses.text(flow["dest"])
+    # A busy proxy passes on the odd refusal, which proves nothing of it.
+    refused = tally.failed_logins >= max(_FEWEST_REFUSALS, tally.flows / 4)
     # A server's refusal comes after a handshake, so one connection with many is proof enough.
-    fewest_proven = 1 if tally.failed_logins >= _FEWEST_REFUSALS else _FEWEST_PROVEN
+    fewest_proven = 1 if refused else _FEWEST_PROVEN
     several_victims = in_full and tally.peer_field == "dest" and tally.peers > 1
     return Incident(
         id=case.id,
@@ -60,7 +62,7 @@ def describe(case: Case, settings: Settings, in_full: bool = True) -> Incident:
         victims=tuple(tally.victims.texts()) if several_victims else (),
         many_sources=many_sources,
         sources=_main_sources(tally) if many_sources else (),
-        basis="refusals" if tally.failed_logins >= _FEWEST_REFUSALS else "shape",
+        basis="refusals" if refused else "shape",
         succeeded=bool(case.success),
         proven_source=not many_sources and tally.proven >= max(fewest_proven, NEARLY_ALL * tally.flows),
         proven_last=tally.proven_last / SECOND,

@@ -107,6 +107,16 @@ def test_an_attack_that_returns_after_a_pause_is_a_new_incident():
     assert [i.flows for i in incidents] == [50, 60]
 
 
+@pytest.mark.parametrize(("every", "basis"), [(1, "refusals"), (10, "shape")])
+def test_the_odd_refusal_among_many_flows_is_no_proof(every, basis):
+    flows, pipeline = records.columns(guessing(tries=200)), new_pipeline()
+    flows["refusals"][::every] = 1
+    probabilities = np.zeros((len(flows), len(CLASSES)), np.float32)
+    probabilities[:, CLASS_INDEX["guess_passwd"]] = 1
+    pipeline.accumulate(scores_of(flows, probabilities, pipeline.settings))
+    assert [incident.basis for incident in pipeline.open_incidents()] == [basis]
+
+
 def test_one_wrong_timestamp_closes_nothing():
     pipeline = new_pipeline()
     feed(pipeline, scan(0, ports=50), "portsweep")
