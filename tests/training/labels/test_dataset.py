@@ -287,13 +287,14 @@ def test_flows_of_a_confirmed_incident_outlast_a_model_that_does_not_flag_them(s
     site.log(records.scan(ports=100))
     site.labels(f"port-scan,{SCANNER},,,,,0123456789ab")
     site.dataset()
+    before = trained(load_dataset(site.folder))
     site.log(records.browsing(10**5))
     shape, blind = Architecture(hidden=(1,)), site.logs.with_name("blind.onnx")
     weights = np.zeros(shape.size, np.float32)
     weights[NORMAL - len(shape.classes)] = 30
     blind.write_bytes(export(shape, weights, "blind"))
-    assert not trained(refresh(site.folder, Model(blind)))
-    assert len(trained(site.refresh())) == 100
+    assert len(before) > 90 and trained(refresh(site.folder, Model(blind))) == before
+    assert trained(site.refresh()) == before
 
 
 def test_flows_that_too_wide_a_label_crowds_out_return_and_the_room_for_them_is_bounded(site, monkeypatch):
