@@ -2,7 +2,7 @@
 
 The folders of captures and of networks hold NAME.pcap or NAME.eve.json, gzipped or not, for each name in
 their lists. The bundled lists say where on GitHub each one is. `fedids-train record` makes the recordings.
-This takes about ten minutes and 5 GB.
+This takes about ten minutes and 4 GB.
 
     fedids-train rebuild --kdd nsl-kdd --captures captures --networks networks \\
         --recordings recordings --out model.onnx
