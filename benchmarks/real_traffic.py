@@ -94,7 +94,7 @@ def main(options):
         table(headings, [false, urgent, *shares(sums, ["guessers", "attacks"])])
     if folder := options.recordings:
         rows = recordings.listed(folder)
-        sources = listed("recordings", folder, folder / "recordings.csv")
+        sources = listed("recordings", folder, folder / recordings.LIST)
         sums = totals(sources, folds, lambda run, _, found: on_recording(run, rows[run.name]["about"], found))
         classes = [c.name for c in CLASSES if sums["scan"][c.name]]
         table(headings, shares(sums, ["benign", "attacks", *classes, "successes", "failures"]))

@@ -9,8 +9,6 @@ from fedids.sidecar.eve.events import Counters
 
 _TAIL_BYTES = 8 << 20
 _NEWEST_LINES = 1000
-# The decoder hands on records only from a block that has something other than flows.
-_NOT_A_FLOW = b'{"event_type":"stats"}\n'
 
 
 class _Ending(Counters):
@@ -28,7 +26,7 @@ class LogTail:
     def delays(self) -> list[float]:
         """For each unanswered or closed flow that timed out: the seconds from its end to its record."""
         delays = []
-        for record in Decoder({"flow": _Ending}).decode(self._lines + _NOT_A_FLOW).records.get("flow", ()):
+        for record in Decoder({"flow": _Ending}).decode(self._lines).records.get("flow", ()):
             if record.flow.state in ("new", "closed") and record.flow.reason == "timeout":
                 with suppress(TypeError, ValueError):
                     written, end = map(datetime.fromisoformat, (record.timestamp, record.flow.end))

@@ -68,12 +68,8 @@ class Grouper:
 
     def assign(self, flagged: Flagged, threshold: float) -> Iterator[tuple[Case, Flagged]]:
         """The incidents that these flows, in start order, continue or open. Add each one's flows to it."""
-        groups, unclaimed = Groups(self._parties(flagged)), np.ones(len(flagged), bool)
-        firsts = np.flatnonzero(groups.is_first())
-        parties, lasts = groups.keys.take(firsts), np.append(firsts[1:], len(flagged))
-        for party in self.cases.keys() & parties.tolist():
-            at = parties.searchsorted(np.uint64(party))
-            case, rows = self.cases[party], groups.row_at[firsts[at] : lasts[at]]
+        unclaimed = np.ones(len(flagged), bool)
+        for case, rows in self.cases_of(flagged["flow"]):
             own = flagged.take(rows)
             if count := self._before_pause(own, case.tally.last):
                 unclaimed[rows[:count]] = False

@@ -20,6 +20,7 @@ from fedids.sidecar.eve.batch import Batch
 from fedids.sidecar.eve.decoder import Decoder
 from fedids.sidecar.eve.flows import FLOW, SECOND, in_start_order, join
 from fedids.sidecar.eve.views import View, Views
+from fedids.sidecar.features.clock import BEYOND_ANY_TIMEOUT
 from fedids.sidecar.features.extractor import typical_end
 from fedids.sidecar.features.groups import Groups, host_keys
 from fedids.sidecar.model.classes import ATTACK_FAMILIES, FAMILIES
@@ -42,7 +43,7 @@ _MORE_THAN_A_CLIENT = 100  # Flagged flows. The clients of a server that is down
 _WHOLE_LOG = Limits(open=sys.maxsize, pending=100_000)
 _CROWD, _MOST_PILED_UP = 200, 100_000
 # A jump in the log's time may be only another sensor's clock, or one wrong record.
-_LONGEST_STEP, _BEYOND_ANY_TIMEOUT = 60 * MINUTE, 30 * 24 * 60 * MINUTE
+_LONGEST_STEP = 60 * MINUTE
 
 
 class Outcome(NamedTuple):
@@ -110,21 +111,22 @@ class Pipeline:
 
     def _outcomes(self, batches: Iterable[Batch]) -> Iterator[Outcome]:
         """Each addition to an incident has a fixed cost, so while many are open, flows pile up first."""
-        scored, views = list[Scores](), dict[bytes, View]()
+        scored, views, piled_up = list[Scores](), dict[bytes, View](), 0
         for batch in batches:
-            scored += self._score(batch)
+            scored += (new := self._score(batch))
+            piled_up += sum(len(s.flagged) + len(s.logins) + 1 for s in new)
             views |= batch.views
             crowded = sum(len(scope.grouper.cases) for scope in self._scopes.values()) >= _CROWD
-            if not crowded or sum(len(s.flagged) + len(s.logins) + 1 for s in scored) >= _MOST_PILED_UP:
+            if not crowded or piled_up >= _MOST_PILED_UP:
                 yield self._settle(scored, views)
-                scored, views = [], {}
+                scored, views, piled_up = [], {}, 0
         yield self._settle(scored, views)
 
     def set_time(self, now: int) -> None:
         """Take note of a time in the log."""
-        if self._now and 0 < now - self._now < _BEYOND_ANY_TIMEOUT:
+        if self._now and 0 < now - self._now < BEYOND_ANY_TIMEOUT:
             self._clock += min(now - self._now, _LONGEST_STEP)
-        if not self._now - _BEYOND_ANY_TIMEOUT < now <= self._now:
+        if not self._now - BEYOND_ANY_TIMEOUT < now <= self._now:
             self._now = now
 
     def accumulate(self, scores: Scores, views: Views | None = None) -> Counter[str]:

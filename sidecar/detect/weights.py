@@ -18,8 +18,7 @@ def weights(flows: Flows, verdicts: NDArray[np.integer], classes: Sequence[FlowC
     def taken_for(*names: str) -> NDArray[np.bool_]:
         return np.array([c.name in names or c.family in names for c in classes]).take(verdicts)
 
-    shown = np.maximum(logins.refusals(flows), flows["login_requests"])
-    guesses = np.maximum(shown, np.minimum(logins.tries(flows), _MOST_HIDDEN_TRIES))
+    guesses = np.maximum(logins.shown_tries(flows), np.minimum(logins.tries(flows), _MOST_HIDDEN_TRIES))
     pings = flows["pkts_ts"] * np.isin(flows["proto"], (ICMP, ICMPV6))
     paths = np.minimum(flows["not_found"], flows["new_paths"])
     held = guesses * taken_for("r2l") + paths / _PATHS * taken_for("web_scan")

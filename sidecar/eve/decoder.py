@@ -66,7 +66,8 @@ class Decoder:
         except _UNREADABLE:
             events = self._readable_events(block, view_keys)
             flows = to_flows(events, view_keys)
-        records = self._others(events) if len(flows) < len(events) else {}
+        wanted = len(flows) < len(events) or "flow" in self._record_types
+        records = self._others(events) if wanted else {}
         self.transactions.credit(flows)
         self.transactions.mark_named(flows, events)
         flows["position"] = np.arange(self.flows, self.flows + len(flows))

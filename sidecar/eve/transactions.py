@@ -157,10 +157,10 @@ def _smb(_: Event, smb: events.Smb) -> int:
         return 0
     if _SMB_REFUSALS.match(smb.status):
         return _REFUSAL
-    if smb.status != "STATUS_SUCCESS" or smb.ntlmssp is None:
-        return _WEAK_LOGIN * (
-            smb.status == "STATUS_SUCCESS"
-        )  # By a Kerberos ticket, which names nobody here.
+    if smb.status != "STATUS_SUCCESS":
+        return 0
+    if smb.ntlmssp is None:  # By a Kerberos ticket, which names nobody here.
+        return _WEAK_LOGIN
     return _login_of(smb.ntlmssp.user) if smb.ntlmssp.user else 0
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from fedids.sidecar.eve.flows import SECOND, Flows, ends
 
 _SLACK = 15 * 60 * SECOND
-_BEYOND_ANY_TIMEOUT = 30 * 86400 * SECOND
+BEYOND_ANY_TIMEOUT = 30 * 86400 * SECOND
 _BATCHES = 20  # After so many, records with the shortest timeout have come too.
 
 
@@ -27,7 +27,7 @@ class Clock:
         batches, first, last = self.behind.tolist()
         last = max(last, end) if batches else end
         first = last if batches <= _BATCHES else first
-        if last - first > _SLACK or last < newest - _BEYOND_ANY_TIMEOUT:
+        if last - first > _SLACK or last < newest - BEYOND_ANY_TIMEOUT:
             self.newest[0], self.behind[:] = last, 0
             return int(last)
         self.behind[:] = batches + 1, first, last

@@ -22,10 +22,15 @@ def refusals(flows: Flows) -> NDArray[np.float32]:
     return np.maximum(net, 0, out=net)
 
 
+def shown_tries(flows: Flows) -> NDArray[np.float32]:
+    """Those that the log itself shows."""
+    shown: NDArray[np.float32] = np.maximum(refusals(flows), flows["login_requests"])
+    return shown
+
+
 def tries(flows: Flows) -> NDArray[np.float32]:
     """How many passwords it tried, if it was guessing. In SSH each takes two more of the server's packets."""
     spoke = (flows["flags_ts"] & PSH > 0) | (flows["flags_ts"] == 0) | (flows["proto"] != TCP)
     hidden = (flows["pkts_tc"].astype(np.float32) - _KEY_EXCHANGE_PACKETS) / 2 * is_ssh(flows)
-    shown = np.maximum(refusals(flows), flows["login_requests"])
-    count: NDArray[np.float32] = np.maximum(shown, np.clip(hidden, 1, _MOST_SSH_TRIES) * spoke)
+    count: NDArray[np.float32] = np.maximum(shown_tries(flows), np.clip(hidden, 1, _MOST_SSH_TRIES) * spoke)
     return count

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fedids.sidecar.features.context import CONTEXT, log_count
+from fedids.sidecar.eve.flows import Mask
+from fedids.sidecar.features.context import CONTEXT, Column, log_count
 from fedids.sidecar.model.classes import CLASS_INDEX, NORMAL
 from fedids.training.data.rows import Rows
 from fedids.training.synthetic.random_generator import RandomGenerator
@@ -19,7 +20,7 @@ def with_habits(rows: Rows, generator: RandomGenerator) -> Rows:
 
     A habit takes days, which few scenes and no recording last. So some logins are given one.
     """
-    column = dict(zip(CONTEXT, rows.context.T, strict=True))
+    column = _columns(rows)
     guesses = rows.labels == CLASS_INDEX["guess_passwd"]
     logins = (column["login_service"] * column["from_inside"] > 0) & (guesses | (rows.labels == NORMAL))
     given = np.flatnonzero(logins & generator.mask(_GIVEN, len(rows)))
@@ -33,22 +34,26 @@ def with_habits(rows: Rows, generator: RandomGenerator) -> Rows:
 
 def without_doubtful(rows: Rows) -> Rows:
     """Without the replies, many short logins from the internet are far more often guesses than jobs."""
-    column = dict(zip(CONTEXT, rows.context.T, strict=True))
-    doubtful = (column["login_service"] * column["one_way"] > 0) & (
-        column["from_inside"] + column["failed"] == 0
-    )
-    doubtful &= column["sweep_flows_4h"] >= log_count(np.array(_MANY_LOGINS))
+    column = _columns(rows)
+    doubtful = column["login_service"] * column["one_way"] > 0
+    doubtful &= column["from_inside"] + column["failed"] == 0
     doubtful &= (column["small_sent"] < _SHORT_LOGIN) & (column["mail_port"] == 0)
-    return rows[np.flatnonzero(~doubtful | (rows.labels != NORMAL))]
+    return _without_repeated_jobs(rows, doubtful)
 
 
 def without_short_library_jobs(generated: Rows) -> Rows:
     """Generated SSH jobs can be smaller than any recorded library's, and as small as hydra's guesses."""
-    column = dict(zip(CONTEXT, generated.context.T, strict=True))
-    short = (
-        (column["ssh_library"] > 0) & (column["small_received"] < _SHORT_ANSWER) & (column["one_way"] == 0)
-    )
-    short &= (column["few_sent"] < _FEW_PACKETS) & (
-        column["sweep_flows_4h"] >= log_count(np.array(_MANY_LOGINS))
-    )
-    return generated[np.flatnonzero(~short | (generated.labels != NORMAL))]
+    column = _columns(generated)
+    short = (column["ssh_library"] > 0) & (column["one_way"] == 0)
+    short &= (column["small_received"] < _SHORT_ANSWER) & (column["few_sent"] < _FEW_PACKETS)
+    return _without_repeated_jobs(generated, short)
+
+
+def _without_repeated_jobs(rows: Rows, chosen: Mask) -> Rows:
+    """Leave out the chosen rows that are ordinary and one of many logins."""
+    repeated = _columns(rows)["sweep_flows_4h"] >= log_count(np.array(_MANY_LOGINS))
+    return rows[np.flatnonzero(~(chosen & repeated & (rows.labels == NORMAL)))]
+
+
+def _columns(rows: Rows) -> dict[str, Column]:
+    return dict(zip(CONTEXT, rows.context.T, strict=True))

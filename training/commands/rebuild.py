@@ -21,6 +21,7 @@ from fedids.training.bundle.real_data import Source, folds, listed
 from fedids.training.bundle.training_data import Effort
 from fedids.training.data import nslkdd
 from fedids.training.data.rows import Rows
+from fedids.training.recorder import recordings
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +82,7 @@ def _checked(args: argparse.Namespace) -> tuple[list[Source], Path]:
     if args.networks:
         sources += listed("networks", args.networks, captures.BUNDLED_NETWORKS)
     if args.recordings:
-        sources += listed("recordings", args.recordings, args.recordings / "recordings.csv")
+        sources += listed("recordings", args.recordings, args.recordings / recordings.LIST)
     if args.folds:
         args.folds.mkdir(parents=True, exist_ok=True)
     return sources, kdd_file

@@ -15,7 +15,7 @@ from fedids.training.data.sample import Indices, find, identities, ranks, with_f
 MOST_FLOWS = 300_000  # For a whole dataset.
 LOOK_BACK = 250_000  # Flows of the log, before a labelled one.
 _HOUR = 3600 * SECOND
-_SPAN = 24 * _HOUR  # By then the longest window has all but forgotten a flow.
+_SPAN = 24 * _HOUR  # By then every window but a habit's has all but forgotten a flow.
 _UNRELATED = np.iinfo(np.int64).max
 
 
